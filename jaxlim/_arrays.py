@@ -2,6 +2,8 @@
 
 import copy
 import importlib
+import math
+import reprlib
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -14,22 +16,58 @@ Numeric: TypeAlias = Any
 
 Tree = TypeVar("Tree")
 
+MOST_NUMBERS = 200_000_000  # In one array.
+
 
 def is_traced(*trees: Any) -> bool:
     """Whether any value in the trees is under a JAX transformation."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def check_size(size: float, name: str, most: int = MOST_NUMBERS, unit: str = "numbers") -> None:
+    if size > most:
+        raise ValueError(f"{name} can have at most {most:,} {unit}, not {size:,.0f}")
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """Concrete real numbers, in the type that they have."""
+    if value is None or isinstance(value, str | bytes):
+        raise TypeError(f"{name} must be numbers, not {reprlib.repr(value)}")
+    if np.ma.is_masked(value):
+        raise TypeError(f"{name} must be numbers, but has masked elements: fill or drop them")
+    if isinstance(value, range):
+        check_size(len(value), name)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} must be real numbers in a regular array, not {reprlib.repr(value)}"
+        )
+    check_size(array.size, name)
+    return array
+
+
 def as_float(value: Any, name: str) -> Numeric:
     """One representation for ``2``, ``2.0`` and their array forms, so that they share a trace."""
     if isinstance(value, jax.core.Tracer) or (isinstance(value, list | tuple) and is_traced(value)):
+        if any(map(jnp.iscomplexobj, jax.tree.leaves(value))):
+            raise TypeError(f"{name} must be real numbers, not complex ones: take .real or abs()")
         return jnp.asarray(value, dtype=jnp.float64)
-    if value is None or isinstance(value, str | bytes) or np.ma.is_masked(value):
-        raise TypeError(f"{name} must be numbers, not {value!r}")
+    return as_array(value, name).astype(np.float64, copy=False)
+
+
+def common_shape(**arrays: Numeric) -> tuple[int, ...]:
+    """The shape to which the named arrays broadcast."""
+    shapes = {name: np.shape(array) for name, array in arrays.items()}
     try:
-        return np.asarray(value).astype(np.float64, casting="same_kind", copy=False)
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must be real numbers in a regular array, not {value!r}") from None
+        shape = np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
+        raise ValueError(f"the shapes do not broadcast: {listed}") from None
+    check_size(math.prod(shape), f"the grid of {' and '.join(shapes)}")
+    return shape
 
 
 def require(valid: Numeric, values: Numeric, name: str, rule: str) -> None:

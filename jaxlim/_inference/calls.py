@@ -13,6 +13,7 @@ import numpy as np
 from jaxlim._arrays import (
     Numeric,
     as_float,
+    check_size,
     frozen,
     is_traced,
     namespace,
@@ -23,6 +24,7 @@ from jaxlim._arrays import (
 )
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.problem import Problem
+from jaxlim._inference.slopes import is_differentiated
 from jaxlim._inference.starts import MOST_TRIES, valid_start_guess
 from jaxlim._inference.strategy import Strategy
 from jaxlim._model.model import Model
@@ -30,9 +32,14 @@ from jaxlim._numerics.objective import CONVERGED, INVALID_START, Box
 from jaxlim._results.status import Result, Status, flag, warn_of_failures
 from jaxlim._run.flow import HOST, flow_for
 from jaxlim._run.lanes import map_lanes
+from jaxlim._run.programs import jitted
 from jaxlim._run.progress import reporting
 
 Outcome = TypeVar("Outcome", bound=Result)
+
+LOWEST_LEVEL = 1e-4  # Methods work with 1 - cl, in which a smaller level loses its digits.
+MOST_SIGMAS = 8  # Beyond this, the level rounds to 1.
+MOST_GRID_VALUES = 1_000_000
 
 
 def sigma(n: Numeric) -> Numeric:
@@ -42,7 +49,10 @@ def sigma(n: Numeric) -> Numeric:
     0.6827
     """
     n = as_float(n, "the number of standard deviations")
-    require(n > 0, n, "the number of standard deviations", "it must be positive")
+    name = "the number of standard deviations"
+    require(n > 0, n, name, "it must be positive")
+    rule = f"a level beyond {MOST_SIGMAS} rounds to 1: give delta=n**2 / 2 in place of cl"
+    require(n <= MOST_SIGMAS, n, name, rule)
     if is_traced(n):
         return jax.lax.erf(n / math.sqrt(2))
     cl = np.vectorize(math.erf, [float])(n / math.sqrt(2))
@@ -60,7 +70,20 @@ def as_level(cl: Any) -> Numeric:
     cl = as_number(cl, "cl")
     hint = f": for {cl:g} % write cl={cl / 100:g}" if not is_traced(cl) and 1 < cl < 100 else ""
     require((cl > 0) & (cl < 1), cl, "cl", f"it must lie strictly between 0 and 1{hint}")
+    require(cl >= LOWEST_LEVEL, cl, "cl", f"it must be at least {LOWEST_LEVEL:g}")
     return cl
+
+
+def level_or_delta(cl: Any, delta: Any) -> tuple[Numeric | None, Numeric | None]:
+    """Both, checked. Exactly one is None."""
+    if (cl is None) == (delta is None):
+        raise TypeError("give either cl, such as cl=0.9, or delta")
+    if delta is None:
+        return as_level(cl), None
+    delta = as_number(delta, "delta")
+    rule = f"it must be positive: at least {LOWEST_LEVEL**2 / 2:g}, and finite"
+    require((delta >= LOWEST_LEVEL**2 / 2) & (delta < np.inf), delta, "delta", rule)
+    return None, delta
 
 
 def check_option(name: str, value: Any, allowed: Any) -> None:
@@ -78,6 +101,17 @@ def is_allowed(model: Model, index: int, values: Numeric) -> Numeric:
         allowed &= (values[..., None] == model.choices[name]).any(-1)
         require(allowed, values, repr(name), f"its choices are {model.choices[name]}")
     return allowed
+
+
+def as_grid(model: Model, index: int, grid: Any) -> Numeric:
+    """Values of one parameter; NaN where a traced one is not allowed."""
+    grid = as_float(grid, "the grid")
+    if grid.ndim != 1 or not grid.size:
+        raise ValueError(f"the grid must be a list of values, not of shape {grid.shape}")
+    check_size(grid.size, "the grid", MOST_GRID_VALUES, "values")
+    check_size(grid.size * len(model.start), "the parameters along the grid")
+    require(abs(grid) < np.inf, grid, "grid", "it must be finite")
+    return namespace(model, grid).where(is_allowed(model, index, grid), grid, np.nan)
 
 
 def locate(model: Model, point: Mapping[str, Any]) -> tuple[tuple[int, ...], Numeric]:
@@ -161,6 +195,8 @@ def compute(
     """
     function, shared = _for_one_data_set(method, options), (problem.model, inputs)
     if is_traced(problem, inputs):
+        if batch and is_differentiated(problem, inputs):  # Or else each call would compile.
+            function = jitted(function)
         with np.errstate(all="ignore"):
             return (jax.vmap(function, (None, 0)) if batch else function)(shared, problem.data)
     with on_host(progress, "Fits"):
