@@ -8,7 +8,10 @@ from scipy import optimize, stats
 
 import jaxlim as jl
 from examples import line_search
+from jaxlim._inference.fitter import Fitter
+from jaxlim._inference.strategy import Strategy
 from jaxlim._model.structure import is_convex
+from jaxlim._numerics.objective import CONVERGED, RUNNING
 
 pytestmark = pytest.mark.core
 
@@ -156,3 +159,12 @@ def test_only_linear_models_are_proved_to_have_one_maximum():
     assert not proved(lambda a, b: jnp.where(a > 0, a, 2 * a) + b)
     assert not proved(lambda a, b: a.astype(int) + b)
     assert not is_convex(jl.Model(lambda w: {"x": jl.Normal(0, w)}, w=jl.Parameter()))
+
+
+def test_a_fit_that_exceeds_its_patience_is_left_running():
+    data = {"on": np.array([6.0, 600.0]), "off": np.array([2.0, 0.0])}
+    fitter = Fitter(ON_OFF, data, Strategy("newton", False), patience=2)
+    fits = fitter.fits(np.array([[[5.0, 1.0]]]), ON_OFF.box, None, 0)
+    assert fits.state.tolist() == [CONVERGED, RUNNING]
+    rest = fitter._replace(patience=np.inf).local_fits(fits.x, ON_OFF.box)
+    np.testing.assert_allclose(rest.x, [[5, 1], [600, 0]], atol=1e-6)

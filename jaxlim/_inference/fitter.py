@@ -85,6 +85,7 @@ class Fitter(NamedTuple):
     strategy: Strategy
     flow: Flow = HOST
     tolerance: float = 1e-8  # On twice the gain of the last step, which is still taken.
+    patience: float = np.inf  # In evaluations. A fit that needs more comes back RUNNING.
 
     def _map(self, kernel: Callable[[Any, Any], Any], points: Any, *settings: Any) -> Any:
         xp = self.flow.xp
@@ -138,7 +139,7 @@ class Fitter(NamedTuple):
         kernel = _kernel(local_fit, self.strategy.solver)
         limit = self.flow is HOST and starts.shape[-1] in _ON_ONE_THREAD and not in_task()
         with one_blas_thread() if limit else contextlib.nullcontext():
-            return self._map(kernel, (starts, box), np.float64(self.tolerance))
+            return self._map(kernel, (starts, box), *np.array([self.tolerance, self.patience]))
 
     def _costs_of_candidates(self, points: Numeric) -> Numeric:
         """Rows that differ only in held values share the model's terms in the others."""

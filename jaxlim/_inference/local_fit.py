@@ -1,6 +1,7 @@
 """One fit from one start, as a JAX function: the kernel under every method."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -28,12 +29,13 @@ class _Attempt(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="solver")
 def local_fit(
-    problem: Problem, start: Numeric, box: Box, tolerance: Numeric, solver: str
+    problem: Problem, start: Numeric, box: Box, tolerance: Numeric, patience: Numeric, solver: str
 ) -> Minimum:
     """The nearest maximum, with discrete parameters kept at their starting values.
 
     A start that the model forbids is replaced. A fit that stalls, as one does against the edge of
     a density (a rate of 0 that is no bound), is repeated behind a barrier that fades away.
+    With a finite ``patience`` there is one attempt, which is left RUNNING unless it converges.
     """
     model, layout = problem.model, problem.model.layout
     start = jnp.clip(start, *box)
@@ -45,8 +47,10 @@ def local_fit(
     if is_periodic:
         lower, upper = jnp.where(wraps, -jnp.inf, lower), jnp.where(wraps, jnp.inf, upper)
     bounds = Box(split(lower), split(upper))
-    second_order = newton if len(start) < quasi_newton.SMALLEST else quasi_newton
-    minimise = (lbfgsb if solver == "lbfgsb" else second_order).minimise
+    minimise: Callable[..., Minimum] = functools.partial(newton.minimise, patience=patience)
+    if solver == "lbfgsb" or len(start) >= quasi_newton.SMALLEST:
+        minimise = (lbfgsb if solver == "lbfgsb" else quasi_newton).minimise
+    is_hasty = patience < jnp.inf
 
     def attempt(previous: _Attempt) -> _Attempt:
         softened = problem._replace(barrier=previous.barrier)
@@ -74,7 +78,7 @@ def local_fit(
             select(barrier > 0, result.x, start),
             jnp.where(invalid, barrier, following),
             tries,
-            jnp.where(invalid, (tries >= MOST_TRIES) | all_held, finished),
+            jnp.where(invalid, (tries >= MOST_TRIES) | all_held, finished) | is_hasty,
         )
 
     all_held = jnp.all(lower == upper)
@@ -85,6 +89,7 @@ def local_fit(
     # Out here the derivatives underflow, so a slope without end looks like a maximum.
     runaway = jnp.any((jnp.abs(x) > _RUNAWAY) & (lower < upper))
     state = Minimum(x, cost, state).failing(runaway).state
+    state = jnp.where(is_hasty & (state != CONVERGED), RUNNING, state)
     if is_periodic:
         x = jnp.where(wraps, box.lower + (x - box.lower) % (box.upper - box.lower), x)
     # With nothing to move, a slope that is not finite does no harm.

@@ -67,8 +67,13 @@ def _shorten(point: _Point, share: Array, cost: Array) -> Array:
     return jnp.where(share > point.reach, point.reach, share * factor)
 
 
-def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) -> Minimum:
-    """Descend until the decrement is below ``tolerance``. The box has the form of ``start``."""
+def minimise(
+    objective: Objective, start: Vector, box: Box, tolerance: Numeric, patience: Numeric
+) -> Minimum:
+    """Descend until the decrement is below ``tolerance``, or for ``patience`` evaluations.
+
+    The box has the form of ``start``.
+    """
     lower, upper = box
 
     def advance(search: _Search) -> _Search:
@@ -116,7 +121,9 @@ def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) 
     x = each(jnp.clip, start, lower, upper)
     point = _Point(x, infinity, each(jnp.zeros_like, x), zero, zero, infinity)
     search = _Search(point, jnp.float64(1), jnp.int64(0), jnp.int64(RUNNING))
-    point, _, _, state = jax.lax.while_loop(lambda s: s.state == RUNNING, advance, search)
+    point, _, _, state = jax.lax.while_loop(
+        lambda s: (s.state == RUNNING) & (s.evaluations < patience), advance, search
+    )
 
     # The last step needs no evaluation: it squares an error that is already small.
     polish = (point.gain < tolerance) & (point.reach >= 1)
