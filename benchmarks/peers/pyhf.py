@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyhf
+from scipy.optimize import brentq
 
 from benchmarks.exchange import serve
-from benchmarks.timing import Arrays
+from benchmarks.settings import CL
+from benchmarks.sizes.experiments import experiment
+from benchmarks.sizes.workspace import workspace
+from benchmarks.timing import Array, Arrays
 
 pyhf.set_backend("jax")
 
@@ -53,5 +57,26 @@ def toys(value: float, count: int, seed: int, **files: str) -> Arrays:
     return {"statistic": np.array(statistics, float), "counts": counts, "auxiliary": by_name}
 
 
+@functools.cache
+def _sized(ladder: str, size: float) -> Any:
+    setup = experiment(ladder, size)
+    codes = {"normsys": {"interpcode": "code1"}, "histosys": {"interpcode": "code4p"}}
+    return pyhf.Workspace(workspace(setup, setup.background)).model(modifier_settings=codes)
+
+
+def sized_limit(ladder: str, size: float, n: Array, measured: Array) -> Arrays:
+    """The observed and five expected limits, as jaxlim finds them too."""
+    model, data = _sized(ladder, size), [*n, *measured]
+
+    @functools.cache
+    def six(value: float) -> Array:
+        observed, expected = pyhf.infer.hypotest(value, data, model, return_expected_set=True)
+        return np.log(np.array([observed, *expected]).clip(1e-300) / (1 - CL))
+
+    # pyhf's own search does not run on JAX.
+    limits = [brentq(lambda value, i=i: six(value)[i], 0.3, 10, rtol=1e-3) for i in range(6)]
+    return {"upper": experiment(ladder, size).signal_error * limits[0]}
+
+
 if __name__ == "__main__":
-    serve(cls, toys)
+    serve(cls, toys, sized_limit)
