@@ -16,10 +16,12 @@ from jaxlim._model.model import Model, log_density
 from jaxlim._model.structure import prepare_data
 from jaxlim._numerics.implicit import implicit_minimum
 from jaxlim._numerics.objective import Box, Minimum, evaluate
+from jaxlim._options import checks_options
 from jaxlim._results.fits import Fit
 from jaxlim._results.status import Status, flag
 
 
+@checks_options
 def fit(
     model: Model,
     data: Mapping[str, Any],

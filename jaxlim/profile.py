@@ -8,19 +8,17 @@ import numpy as np
 
 from jaxlim._arrays import Numeric, as_float, frozen, namespace, require, special
 from jaxlim._inference.calls import (
-    as_level,
-    as_number,
+    as_grid,
     check_option,
     compute,
     fit_status,
     fitter_for,
-    is_allowed,
+    level_or_delta,
     locate,
 )
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.ratio_interval import differentiable_ends, find_ends
 from jaxlim._inference.ratios import moving_minimum, profile_slopes, ratios
-from jaxlim._inference.slopes import kept_compiled
 from jaxlim._inference.strategy import Strategy, choose_strategy
 from jaxlim._inference.table_edges import short_tables
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
@@ -28,6 +26,7 @@ from jaxlim._model.model import Model
 from jaxlim._model.structure import prepare_data
 from jaxlim._neyman.data_sets import for_each_data_set
 from jaxlim._numerics.chi_square import log_chi_square_tail
+from jaxlim._options import checks_options
 from jaxlim._regions.likelihood_map import profile_region, wilks_pvalue, wilks_root
 from jaxlim._regions.window import Request, as_levels
 from jaxlim._results.fits import Scan
@@ -69,18 +68,12 @@ def interval(
     """
     strategy = choose_strategy(model, search, solver)
     check_option("kind", kind, _SIDES)
-    if (cl is None) == (delta is None):
-        raise TypeError("give either cl, such as cl=0.9, or delta")
+    cl, delta = level_or_delta(cl, delta)
     if cl is not None:
-        cl = as_level(cl)
         require((kind == "two-sided") | (cl > 0.5), cl, "cl", "a one-sided limit needs cl > 0.5")
-    else:
-        delta = as_number(delta, "delta")
-        require((delta > 0) & (delta < np.inf), delta, "delta", "it must be positive")
     problem = Problem(model, prepare_data(model, data, batch))
-    options = model.layout.index(poi), kind
-    method = kept_compiled(_interval, batch, problem, cl, delta)
-    return compute(method, problem, (cl, delta), strategy, *options, batch=batch, progress=progress)
+    options = strategy, model.layout.index(poi), kind
+    return compute(_interval, problem, (cl, delta), *options, batch=batch, progress=progress)
 
 
 def _interval(problem: Problem, level: Any, strategy: Strategy, index: int, kind: str) -> Interval:
@@ -138,6 +131,7 @@ def _extend(
     return xp.where(first, bounds[0], xp.roll(pieces, -own, axis=0)), count - own
 
 
+@checks_options
 def pvalue(
     model: Model,
     data: Mapping[str, Any],
@@ -163,8 +157,7 @@ def pvalue(
     if not held or (len(held) > 1 and kind != "two-sided"):
         raise ValueError("the point must fix a parameter, and only one for a one-sided test")
     problem = Problem(model, prepare_data(model, data, batch))
-    method = kept_compiled(_pvalue, batch, problem, values)
-    return compute(method, problem, values, strategy, held, kind, batch=batch, progress=progress)
+    return compute(_pvalue, problem, values, strategy, held, kind, batch=batch, progress=progress)
 
 
 def _pvalue(
@@ -222,11 +215,8 @@ def scan(
     [5.808 0.   ] [2.667 1.   ]
     """
     strategy = choose_strategy(model, search, solver)
-    index, grid = model.layout.index(poi), as_float(grid, "the grid")
-    if grid.ndim != 1 or not grid.size:
-        raise ValueError(f"the grid must be a list of values, not of shape {grid.shape}")
-    require(abs(grid) < np.inf, grid, "grid", "it must be finite")
-    grid = namespace(model, grid).where(is_allowed(model, index, grid), grid, np.nan)
+    index = model.layout.index(poi)
+    grid = as_grid(model, index, grid)
     problem = Problem(model, prepare_data(model, data, batch))
     options = strategy, index, bool(slopes)
     return compute(_scan, problem, grid, *options, batch=batch, progress=progress)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlim._arrays import as_float, is_traced, require
+from jaxlim._arrays import as_float, check_size, is_traced, require
 from jaxlim._inference.calls import as_level, is_allowed
 from jaxlim._inference.profiling import Profile, surveyed
 from jaxlim._inference.ratio_interval import may_have_gaps
@@ -32,6 +32,7 @@ class Request(NamedTuple):
         if (
             isinstance(pois, str)
             or not isinstance(pois, Sequence)
+            or not all(isinstance(name, str) for name in pois)
             or len(set(pois)) < max(len(pois), 2)
         ):
             raise ValueError(
@@ -84,6 +85,7 @@ def as_levels(cl: Any) -> np.ndarray:
     levels = as_float(cl, "cl")
     if is_traced(levels) or levels.ndim > 1 or not levels.size:
         raise ValueError("cl must be a concrete number or a list of numbers")
+    check_size(levels.size, "cl", 100, "levels")
     for level in levels.ravel():
         as_level(level)
     return levels
