@@ -80,7 +80,8 @@ def test_a_sample_has_every_field_of_todays_class(path):
 
 def test_every_kind_of_result_has_a_sample_of_the_current_version():
     newest = {type(jl.load(path)) for path in FOLDER.glob(f"v{files.VERSION}/*.json")}
-    classes = {cls for cls in kinds.all_kinds().values() if issubclass(cls, Result)}
+    known = (cls for module in kinds._modules() for cls in kinds._defined_in(module).values())
+    classes = {cls for cls in known if issubclass(cls, Result)}
     assert classes - newest == {Result}
 
 
@@ -167,6 +168,17 @@ def test_a_failed_write_leaves_the_earlier_result(tmp_path, monkeypatch, failing
     with pytest.raises(OSError, match=r"could not write .*scan.*No space left"):
         scan_of(6000).save(tmp_path / "scan.json")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_write_keeps_permissions_and_pipes(saved):
+    saved.chmod(0o600)
+    scan_of(3).save(saved)
+    assert saved.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe := saved.with_name("pipe"))
+    with open(pipe, "r+b", buffering=0) as reader:
+        scan_of(3).save(pipe)
+        assert pipe.is_fifo()
+        assert reader.read(1 << 16) == saved.read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

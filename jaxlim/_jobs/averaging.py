@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxlim._results.status import Status
+from jaxlim._results.status import ON_BOUND, Status
 
 # The part of an end's error that runs have in common, as they interpolate between the same values.
 # Against exact ends, six means of 40 to 60 runs were off by 0.06 to 0.8 of one run's error.
 _SHARED_BY_ENDS = 0.5
-_IN_ALL_RUNS = int(Status.LOWER_ON_BOUND | Status.UPPER_ON_BOUND)
+_IN_ALL_RUNS = int(ON_BOUND)
 
 
 class _Mean:

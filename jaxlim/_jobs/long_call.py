@@ -3,20 +3,20 @@
 import contextlib
 import functools
 import inspect
-import numbers
 import os
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
 from jaxlim._arrays import is_traced
 from jaxlim._model.model import Model
+from jaxlim._options import checks_options
 from jaxlim._results.status import Result, warn_of_failures
 from jaxlim._run.loops import current_job, current_slacks
 from jaxlim._run.threads import in_task
+from jaxlim._storage.atomic import as_path
 
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
@@ -58,10 +58,8 @@ def run_as_job(name: str, arguments: Mapping[str, Any], compute: Callable[[], Ou
     if checkpoint is not None:
         if not isinstance(checkpoint, str | os.PathLike) or not os.fspath(checkpoint):
             raise TypeError(f"checkpoint must be the path of a folder, not {checkpoint!r}")
-        if not isinstance(seed, numbers.Integral | None):
-            raise ValueError(f"seed must be a whole number, not {seed!r}")
-        path = Path(checkpoint).expanduser().absolute()
-        folder = Folder(path, call(), int(seed or 0), _as_rtol(arguments.get("rtol")))
+        path, rtol = as_path(checkpoint).absolute(), arguments.get("rtol")
+        folder = Folder(path, call(), int(seed or 0), None if rtol is None else float(rtol))
         if (finished := folder.result()) is not None:
             warn_of_failures([finished])
             return finished  # type: ignore[return-value]
@@ -82,13 +80,6 @@ def run_as_job(name: str, arguments: Mapping[str, Any], compute: Callable[[], Ou
 def _leaves(value: Any) -> Any:
     """JAX sorts a dict's keys, and those of a user's need not be comparable."""
     return list(value.values()) if isinstance(value, dict) else value
-
-
-def _as_rtol(rtol: Any) -> float | None:
-    """The call itself refuses a bad one."""
-    with contextlib.suppress(TypeError, ValueError):
-        return float(rtol) if float(rtol) > 0 else None
-    return None
 
 
 def long_call(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
@@ -125,4 +116,4 @@ def long_call(function: Callable[Arguments, Output]) -> Callable[Arguments, Outp
             _note_origin(result, fingerprint(name, arguments), arguments.get("seed"))
         return result
 
-    return call
+    return checks_options(call)

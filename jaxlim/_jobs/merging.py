@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxlim._jobs.averaging import averaged, can_average
 from jaxlim._jobs.checkpoints import finished_runs
 from jaxlim._jobs.fingerprints import differences
 from jaxlim._results.status import Result
+from jaxlim._storage.atomic import as_path
 from jaxlim._storage.files import load
 from jaxlim._storage.origins import Origin, origin_of, record_origin, with_seeds
 
@@ -27,7 +27,7 @@ def _results(source: Any) -> Iterator[Any]:
             yield from _results(each)
     elif not isinstance(source, str | os.PathLike):
         raise TypeError(f"merge takes results, their files or checkpoints, not {source!r}")
-    elif (path := Path(source).expanduser()).is_dir():
+    elif (path := as_path(source)).is_dir():
         if not (files := finished_runs(path)):
             raise ValueError(f"{path} holds no finished run: call again with checkpoint= to end it")
         yield from map(load, files)

@@ -8,6 +8,9 @@ from jaxlim._arrays import Numeric, namespace
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
 
+# As columns of a table.
+BAND = "expected_minus2", "expected_minus1", "expected", "expected_plus1", "expected_plus2"
+
 
 def _band(expected: Numeric) -> str:
     return "\n  expected, from -2 to +2 sigma: " + ", ".join(f"{v:.4g}" for v in expected)

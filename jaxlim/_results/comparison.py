@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxlim._arrays import Numeric
-from jaxlim._results.formatting import percent, quote
+from jaxlim._results.formatting import percent, quote, tagged
 from jaxlim._results.interval import Interval
-from jaxlim._results.status import Result, Status
+from jaxlim._results.status import ON_BOUND, Result, Status
 
-_ON_BOUND = Status.LOWER_ON_BOUND | Status.UPPER_ON_BOUND
 _WIDTH = 100
 
 
@@ -47,6 +46,8 @@ class Comparison(Result):
     def __getitem__(self, name: str) -> Interval:
         if name in self.skipped:
             raise KeyError(f"{name} does not apply: {self.skipped[name]}")
+        if name not in self.names:
+            raise KeyError(f"{name!r} is not among the methods compared: {', '.join(self.names)}")
         return self.intervals[name]
 
     def to_pandas(self) -> Any:
@@ -102,23 +103,19 @@ class Comparison(Result):
         >>> "<td>10.595</td>" in table.to_html()
         True
         """
-
-        def cells(tag: str, texts: tuple[str, ...]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
         heading, *rows = self._rows()
         body = [
-            f'<tr title="{html.escape(each.method)}">{cells("td", row)}</tr>'
+            f'<tr title="{html.escape(each.method)}">{tagged("td", row)}</tr>'
             for each, row in zip(self._intervals, rows, strict=True)
         ]
         body += [
-            f'<tr>{cells("td", (name,))}<td colspan="3">Not applicable: {html.escape(reason)}</td>'
+            f'<tr>{tagged("td", (name,))}<td colspan="3">Not applicable: {html.escape(reason)}</td>'
             "</tr>"
             for name, reason in self._reasons
         ]
         return (
-            f"<table>{cells('caption', (self._summary(),))}"
-            f"<thead><tr>{cells('th', heading)}</tr></thead><tbody>{''.join(body)}</tbody></table>"
+            f"<table>{tagged('caption', (self._summary(),))}"
+            f"<thead><tr>{tagged('th', heading)}</tr></thead><tbody>{''.join(body)}</tbody></table>"
         )
 
     def _repr_html_(self) -> str:
@@ -135,4 +132,4 @@ def _row(name: str, interval: Interval, typical_length: float) -> tuple[str, ...
         + f" +- {error:.2g}" * bool(interval.toys and error)
         for end, error in zip((interval.lower, interval.upper), errors, strict=True)
     )
-    return name, *ends, " ".join((interval.status & ~_ON_BOUND).describe())
+    return name, *ends, " ".join((interval.status & ~ON_BOUND).describe())

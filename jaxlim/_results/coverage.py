@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxlim._arrays import Numeric
+from jaxlim._options import checks_options
 from jaxlim._results.formatting import percent, quote
 from jaxlim._results.status import Result, Status
 
@@ -75,6 +76,7 @@ class Coverage(Result):
     bias = _mean("bias", 0, "The mean estimate less the truth; for a region, along a last axis.")
     bias_error = _mean("bias", 1, "The numerical error of `bias`.")
 
+    @checks_options
     def save(self, path: str | os.PathLike[str], *, lengths: bool = True) -> None:
         """Write a JSON file for `jl.load`, with the means that were not yet read.
 
@@ -120,6 +122,7 @@ class Coverage(Result):
         """The true point of the lowest coverage."""
         return {name: float(np.ravel(x)[np.argmin(self.value)]) for name, x in self.truth.items()}
 
+    @checks_options
     def average(self, priors: Mapping[str, Any] | None = None) -> float:
         """The Bayesian coverage: the integral over the grid, with priors normalised on it.
 

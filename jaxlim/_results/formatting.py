@@ -1,8 +1,9 @@
-"""Numbers as a physicist would quote them."""
+"""Numbers as a physicist would quote them, and texts as HTML."""
 
 import decimal
+import html
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def quote(value: float, resolution: float) -> str:
@@ -20,7 +21,7 @@ def quote(value: float, resolution: float) -> str:
 def percent(cl: float) -> str:
     """A confidence level, with enough digits to tell it from 100 %."""
     decimals = max(2, 1 - math.floor(math.log10(100 * min(cl, 1 - cl)))) if 0 < cl < 1 else 0
-    return f"{round(100 * cl, decimals):.15g} %"
+    return f"{round(100 * cl, decimals)!s} %".replace(".0 ", " ")
 
 
 def pdg_place(error: float) -> int:
@@ -45,3 +46,7 @@ def rounded(values: Sequence[float], place: int) -> tuple[list[str], int]:
 def with_errors(value: float, *errors: float) -> tuple[list[str], int]:
     """A value and its errors, `rounded` by the PDG's rule for the smallest error."""
     return rounded([value, *errors], pdg_place(min(error for error in errors if error > 0)))
+
+
+def tagged(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)

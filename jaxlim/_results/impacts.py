@@ -1,12 +1,11 @@
 """What each nuisance parameter does to a limit."""
 
-import html
 from typing import Any
 
 import numpy as np
 
 from jaxlim._arrays import Numeric
-from jaxlim._results.formatting import quote
+from jaxlim._results.formatting import quote, tagged
 from jaxlim._results.status import Result
 
 _HEADINGS = "parameter", "value", "error", "pull", "constraint", "impact -", "impact +", "if known"
@@ -94,9 +93,6 @@ class Impacts(Result):
         return "\n".join([*self._headlines(), *lines, *self._footnotes()])
 
     def _repr_html_(self) -> str:
-        def tagged(tag: str, texts: list[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
         headings, *rows = self._rows()
         body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
         notes = tagged("p", [*self._footnotes(), *self.status.describe(), self.method])

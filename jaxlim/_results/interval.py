@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, namespace
+from jaxlim._arrays import Numeric, as_float, namespace
 from jaxlim._results.formatting import percent, quote
 from jaxlim._results.status import Result, Status, flag
 
@@ -99,7 +99,7 @@ class Interval(Result):
         >>> print(jl.unified.poisson(6, 3, cl=0.9).contains(0))
         False
         """
-        pieces = self.pieces
+        pieces, value = self.pieces, as_float(value, "the value")
         value = namespace(self, value).expand_dims(value, -1)
         return ((pieces[..., 0] <= value) & (value <= pieces[..., 1])).any(-1)
 

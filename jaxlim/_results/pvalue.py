@@ -54,6 +54,7 @@ class PValue(Result):
     def _summary(self) -> str:
         value, error = float(self.value), float(self.error)
         text = quote(value, max(1e-3 * value * (error == 0), 0.5 * error, 1e-4 * value))
+        size = format(self.sigma, ".2f" if abs(self.sigma) < 1e4 else ".3g")
         if self.toys:
-            return f"p = {text} +- {error:.2g} ({self.sigma:.2f} sigma, from {self.toys:,} toys)"
-        return f"p = {value:.4g} ({self.sigma:.2f} sigma)"
+            return f"p = {text} +- {error:.2g} ({size} sigma, from {self.toys:,} toys)"
+        return f"p = {value:.4g} ({size} sigma)"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float
+from jaxlim._arrays import Numeric, as_float, common_shape
 from jaxlim._results.formatting import percent, quote
 from jaxlim._results.status import Result, Status
 
@@ -96,6 +96,8 @@ class Region(Result):
     def __getitem__(self, level: int) -> "Region":
         if not np.ndim(self.cl):
             raise TypeError("this region has one level: give cl= a list for several")
+        if not isinstance(level, int | np.integer | slice):
+            raise TypeError(f"a region's levels are numbered from 0, so there is no {level!r}")
         names = "cl", "_excess", "critical", "critical_error"
         return self._with(**{name: getattr(self, name)[level] for name in names})
 
@@ -119,12 +121,13 @@ class Region(Result):
             return np.array([self[i].contains(point) for i in range(len(self.cl))])
         if isinstance(point, Mapping):
             point = [point[name] for name in self.pois] if set(point) == set(self.pois) else []
-        if len(point) != len(self.pois):
+        if not (isinstance(point, Sequence) or np.ndim(point)) or len(point) != len(self.pois):
             raise ValueError(f"the point must give a value for each of {self.pois}")
         if not self.ok:
             raise ValueError(f"this region failed. {' '.join(self.status.describe())}")
-        values = np.broadcast_arrays(*(as_float(x, "the point") for x in point))
-        allowed = np.ones(values[0].shape, bool)
+        named = {name: as_float(x, "the point") for name, x in zip(self.pois, point, strict=True)}
+        allowed = np.ones(common_shape(**named), bool)
+        values = np.broadcast_arrays(*named.values())
         for axis, x, cut in zip(self._axes, values, self._cut_sides(), strict=True):
             below, above = (
                 (x < axis.values[0]) & (x >= axis.lower),

@@ -51,6 +51,8 @@ class Status(enum.IntFlag):
         return [text for bit, text in _TEXTS.items() if bit & self]
 
 
+ON_BOUND = Status.LOWER_ON_BOUND | Status.UPPER_ON_BOUND
+
 _TEXTS = {
     Status.BAD_INPUT: "An input is invalid, or no parameter value gives the data a finite density.",
     Status.FIT_FAILED: (

@@ -3,13 +3,12 @@
 import contextlib
 import hashlib
 import json
-import os
 import stat
 from pathlib import Path
 from typing import Any
 
 from jaxlim._arrays import is_traced
-from jaxlim._storage.atomic import write_atomically
+from jaxlim._storage.atomic import PathLike, as_path, write_atomically
 from jaxlim._storage.codec import DAMAGE, Decoder, Encoder, pack, unpack
 from jaxlim._storage.kinds import class_of, kind_of, register_stand_ins
 from jaxlim._storage.origins import Origin, origin_of, record_origin
@@ -65,8 +64,8 @@ def _earlier_arrays(path: Path) -> Path | None:
     return None
 
 
-def save(result: Any, destination: str | os.PathLike[str]) -> None:
-    path = Path(destination).expanduser()
+def save(result: Any, destination: PathLike) -> None:
+    path = as_path(destination)
     if is_traced(result):
         raise TypeError("a result can be saved only outside jit, vmap and grad")
     if path.suffix == ".npz":
@@ -144,7 +143,7 @@ def _decoded(path: Path, document: dict[str, Any]) -> Any:
     return result
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: PathLike) -> Any:
     """The result that ``result.save(path)`` stored. Loading runs no code from the file.
 
     >>> path = getfixture("tmp_path") / "limit.json"
@@ -152,7 +151,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> jl.load(path)
     s in [1.449, 10.075] at 90 % CL
     """
-    path = Path(path).expanduser()
+    path = as_path(path)
     document = _document(path)
     try:
         return _decoded(path, document)

@@ -37,10 +37,6 @@ def register_stand_ins() -> None:
             importlib.import_module(name)
 
 
-def all_kinds() -> dict[str, type]:
-    return {name: cls for module in _modules() for name, cls in _defined_in(module).items()}
-
-
 def class_of(kind: str) -> type:
     """Modules that are slow to import come last."""
     for module in _modules():
