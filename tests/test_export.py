@@ -126,6 +126,23 @@ def test_a_csv_file_keeps_every_digit(scan, tmp_path):
     assert set(frame["label"]) == {"μ; =1"}
 
 
+def test_a_named_index_is_kept():
+    frame = pd.DataFrame({"x": [[1]]}, pd.Index(["=a"], name="method"))
+    assert to_csv(frame) == '"method","x"\n"\'=a","[1]"\n'
+
+
+def test_an_earlier_submissions_table_gets_a_warning(tmp_path):
+    to_hepdata(dict.fromkeys("ab", interval([[1, 2]])), tmp_path)
+    with pytest.warns(UserWarning, match="earlier table_2.yaml"):
+        to_hepdata({"a": interval([[1, 2]])}, tmp_path)
+
+
+def test_an_infinite_error_in_latex():
+    numbers = {"covariance": np.inf, "log_prob": 0.0, "status": np.int64(0)}
+    fit = jl.Fit({"s": 5.0}, {"s": np.inf}, names=("s",), **numbers)
+    assert to_latex(fit) == r"$s = 5 \pm \infty$"
+
+
 def validated(folder):
     validator = FullSubmissionValidator()
     is_valid = validator.validate(directory=str(folder))

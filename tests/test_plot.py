@@ -263,6 +263,11 @@ def test_toys_have_the_exact_tail(ax, kind):
         (lambda: jl.plot.region(sample("region"), ("s", "c")), ValueError, "two of"),
         (lambda: jl.plot.coverage(sample("coverage"), "c"), ValueError, "along"),
         (lambda: jl.plot.scan(sample("scan"), cl=90), ValueError, "cl=0.9"),
+        (lambda: jl.plot.draw(jl.unified.poisson([], cl=0.9)), ValueError, "no results"),
+        (lambda: jl.plot.draw(sample("scan"), "scan.pdf"), TypeError, "ax must be"),
+        (lambda: jl.plot.belt(sample("belt"), observed=np.nan), ValueError, "observed is nan"),
+        (lambda: jl.plot.limits([interval()], at={"m": [np.inf]}), ValueError, "finite"),
+        (lambda: jl.plot.impacts(sample("impacts"), most=1.5), ValueError, "whole number"),
     ],
 )
 def test_bad_input_is_named(call, error, message):

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from jaxlim._arrays import Numeric
 from jaxlim._results.average import Average
 from jaxlim._results.belt import Belt
-from jaxlim._results.cls import CLsLimit, CLsValue
+from jaxlim._results.cls import BAND, CLsLimit, CLsValue
 from jaxlim._results.coverage import Coverage
 from jaxlim._results.fits import Fit, Scan
 from jaxlim._results.impacts import Impacts
@@ -18,8 +18,6 @@ from jaxlim._results.posterior import Posterior
 from jaxlim._results.pvalue import PValue
 from jaxlim._results.region import Region
 from jaxlim._results.sensitivity import Sensitivity
-
-BAND = "expected_minus2", "expected_minus1", "expected", "expected_plus1", "expected_plus2"
 
 
 class Columns(NamedTuple):

@@ -1,10 +1,9 @@
 """Submissions to HEPData, in version 1.1.1 of its YAML schemas."""
 
 import math
-import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,8 +11,8 @@ import yaml
 
 from jaxlim._inference.calls import check_option
 from jaxlim._model.parameter import unknown_name
-from jaxlim._storage.atomic import write_atomically
-from jaxlim.export._columns import BAND
+from jaxlim._results.cls import BAND
+from jaxlim._storage.atomic import PathLike, as_path, write_atomically
 from jaxlim.export._tables import Results, rows_of
 
 # HEPData's own limits.
@@ -43,9 +42,16 @@ class Table:
     qualifiers: Mapping[str, Any] = field(default_factory=dict)
     keywords: Mapping[str, Sequence[str | float]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name in "units", "qualifiers", "keywords":
+            if not isinstance(value := getattr(self, name), Mapping):
+                raise TypeError(f"{name} must be a dict, not a {type(value).__name__}")
+
 
 def _entry(value: Any) -> str | float:
     """HEPData marks a missing value with a dash, and takes an infinite one as text."""
+    if getattr(value, "size", 1) != 1:
+        raise ValueError(f"a qualifier or keyword is one text or number, not {value!r:.60}")
     value = value.item() if hasattr(value, "item") else value
     if not isinstance(value, int | float):
         return "-" if value is None else str(value) or "-"
@@ -153,7 +159,7 @@ def _dump(*documents: Any) -> bytes:
 
 
 def to_hepdata(
-    tables: Mapping[str, Results | Table], folder: str | os.PathLike[str], *, comment: str = ""
+    tables: Mapping[str, Results | Table], folder: PathLike, *, comment: str = ""
 ) -> None:
     """Write ``submission.yaml``, and a data file for each of the named tables, into ``folder``.
 
@@ -167,7 +173,7 @@ def to_hepdata(
     if not isinstance(tables, Mapping) or not tables:
         raise TypeError('give the tables by name, such as {"Limits": result}')
     documents: list[dict[str, Any]] = [{"comment": str(comment) or "Computed with jaxlim."}]
-    files = {}
+    folder, files = as_path(folder), {}
     for number, (name, given) in enumerate(tables.items(), 1):
         if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
             raise ValueError(f"a table's name needs 1 to {LONGEST_NAME} characters, not {name!r}")
@@ -185,6 +191,9 @@ def to_hepdata(
         files[file] = _dump(_data(table, keys, values))
         if len(files[file]) > MOST_BYTES:
             raise _too_large(len(values))
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for file, content in (files | {"submission.yaml": _dump(*documents)}).items():
-        write_atomically(Path(folder, file), content)
+        write_atomically(folder / file, content)
+    if earlier := sorted({path.name for path in folder.glob("table_*.yaml")} - files.keys()):
+        text = f"HEPData will refuse {folder} while it holds the earlier {', '.join(earlier)}"
+        warnings.warn(text, stacklevel=2)

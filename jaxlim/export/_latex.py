@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlim._inference.calls import sigma
+from jaxlim._options import checks_options
 from jaxlim._results.average import Average
 from jaxlim._results.cls import CLsLimit, CLsValue
 from jaxlim._results.comparison import Comparison
@@ -56,9 +57,10 @@ def _number(value: float, scale: float) -> str:
 
 
 def _measurement(value: float, minus: float, plus: float, unit: str) -> str:
-    if not (minus > 0 or plus > 0):
+    if not 0 < minus + plus < math.inf:
         digits, _, exponent = f"{value:.6g}".partition("e")
-        return _scaled(digits, int(exponent or 0)).replace("inf", r"\infty") + unit
+        text = _scaled(digits, int(exponent or 0)).replace("inf", r"\infty")
+        return text + r" \pm \infty" * int(minus + plus > 0) + unit
     (middle, down, up), power = with_errors(value, minus, plus)
     text = rf"{middle} \pm {up}" if down == up else f"{middle}^{{+{up}}}_{{-{down}}}"
     return _scaled(f"({text})" if power or (unit and down == up) else text, power) + unit
@@ -176,6 +178,7 @@ def _comparison(result: Comparison, symbol: str | None, unit: str) -> str:
     return "\n".join([r"\begin{tabular}{ll}", *rows, r"\end{tabular}"])
 
 
+@checks_options
 def to_latex(result: Result, *, symbol: str | None = None, unit: str = "") -> str:
     r"""The result for a paper, rounded by the Particle Data Group's rule.
 

@@ -1,10 +1,7 @@
 """Results as rows."""
 
 import csv
-import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,12 +10,11 @@ import pandas as pd
 from jaxlim._arrays import is_traced
 from jaxlim._results.comparison import Comparison
 from jaxlim._results.status import Result, Status
-from jaxlim._storage.atomic import write_atomically
+from jaxlim._storage.atomic import PathLike, as_path, write_atomically
+from jaxlim._storage.spreadsheets import as_text
 from jaxlim.export._columns import Columns, columns_of, with_axes
 
 Results: TypeAlias = Result | Sequence[Result] | Mapping[Any, Result]
-
-_FORMULA = re.compile(r"^(?=[\t\r]|\s*[-=+@])")
 
 
 class Rows(NamedTuple):
@@ -52,8 +48,6 @@ def _labels(at: Mapping[str, Any] | None, shape: tuple[int, ...]) -> dict[str, n
     if at is None:
         names = ["index"] if len(shape) == 1 else [f"index{axis}" for axis in range(len(shape))]
         return dict(zip(names, np.indices(shape), strict=True))
-    if not hasattr(at, "items"):
-        raise TypeError('at must be a dict of columns, such as {"mass": [100, 200]}')
     labels = {str(name): np.asarray(values) for name, values in at.items()}
     for name, values in labels.items():
         if values.shape not in ((), shape):
@@ -88,6 +82,8 @@ def _joined(parts: list[Rows]) -> Rows:
 
 def rows_of(results: Results, at: Mapping[str, Any] | None) -> Rows:
     """The columns that tell the rows apart, the others, and the procedures behind them."""
+    if not (at is None or hasattr(at, "items")):
+        raise TypeError('at must be a dict of columns, such as {"mass": [100, 200]}')
     if not isinstance(results, Mapping | list | tuple):
         return _rows_of_one(results, at, {})
     if isinstance(results, Mapping):
@@ -125,18 +121,19 @@ def to_pandas(results: Results, *, at: Mapping[str, Any] | None = None) -> pd.Da
 
 
 def _as_text(cell: Any) -> Any:
-    return _FORMULA.sub("'", cell, count=1) if isinstance(cell, str) else cell
+    return as_text(cell) if isinstance(cell, str) else cell
 
 
 def to_csv(
     results: Results | pd.DataFrame,
-    path: str | os.PathLike[str] | None = None,
+    path: PathLike | None = None,
     *,
     at: Mapping[str, Any] | None = None,
 ) -> str | None:
     """Write the table of `to_pandas`, or a DataFrame, to ``path``; without one, return the text.
 
-    A text that a spreadsheet would run as a formula gets an apostrophe in front.
+    A named index becomes a column. A text that a spreadsheet would run as a formula gets an
+    apostrophe in front.
 
     >>> print(jl.export.to_csv(jl.combine([2], [1]), at={"label": "=x"}), end="")
     "label","value","minus","plus","chi2","count","ok","status"
@@ -145,16 +142,16 @@ def to_csv(
     if isinstance(results, pd.DataFrame) and at is not None:
         raise TypeError("at= is for results: add the columns to the DataFrame itself")
     frame = results if isinstance(results, pd.DataFrame) else to_pandas(results, at=at)
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()
 
     def guarded(column: pd.Series) -> pd.Series:
-        if pd.api.types.is_numeric_dtype(column):
-            return column
-        return column.map({cell: _as_text(cell) for cell in column.dropna().unique()})
+        return column if pd.api.types.is_numeric_dtype(column) else column.map(_as_text)
 
     frame = frame.apply(guarded).rename(columns=_as_text)
     # Every text is quoted, so that no other separator splits it into cells.
     text = frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     if path is None:
         return text
-    write_atomically(Path(path), text.encode())
+    write_atomically(as_path(path), text.encode())
     return None

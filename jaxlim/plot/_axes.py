@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from jaxlim._arrays import as_float, is_traced
 from jaxlim._results.formatting import percent
 
 GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": "dashed", "linewidth": 1}
@@ -21,8 +20,10 @@ _TEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
 
 
 def axes_for(ax: Axes | None) -> Axes:
-    if ax is not None:
+    if isinstance(ax, Axes):
         return ax
+    if ax is not None:
+        raise TypeError(f"ax must be one of matplotlib's Axes, not a {type(ax).__name__}")
     from matplotlib import pyplot  # It picks a backend, which those who bring axes do not need.
 
     return pyplot.subplots(layout="constrained")[1]
@@ -38,20 +39,6 @@ def plain(text: Any) -> str:
 
 def level(cl: Any) -> str:
     return plain(f"{percent(float(cl))} CL")
-
-
-def check(result: Any, kind: type | tuple[type, ...], *, whole: bool = False) -> None:
-    """``whole`` asks for a single result that has not failed."""
-    if not isinstance(result, kind):
-        names = " or ".join(k.__name__ for k in (kind if isinstance(kind, tuple) else [kind]))
-        raise TypeError(f"this plot needs a {names}, not a {type(result).__name__}")
-    found: Any = result
-    if is_traced(found):
-        raise TypeError("only concrete results can be drawn: do it outside jit and grad")
-    if whole and not found.is_single:
-        raise ValueError("this plot shows one result, not a batch")
-    if whole and not found.ok:
-        raise ValueError(f"a failed result has nothing to draw. {found.status.describe()[0]}")
 
 
 def styled(style: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
@@ -84,19 +71,6 @@ def set_axis(ax: Axes, axis: Literal["x", "y"], name: str, grid: np.ndarray) -> 
         ax.set(**{f"{axis}scale": "log"})
     elif len(grid) > 3 and not (grid % 1).any() and getattr(ax, f"get_{axis}scale")() == "linear":
         ax.locator_params(axis, integer=True)
-
-
-def positions(at: Any, count: int) -> tuple[str, np.ndarray]:
-    """The name and the values of the axis along which several results lie."""
-    if at is None:
-        return "Index", np.arange(count, dtype=float)
-    if not isinstance(at, Mapping) or len(at) != 1:
-        raise TypeError('at must be a dict with one entry, such as {"mass": [100, 200]}')
-    ((name, values),) = at.items()
-    values = as_float(values, f"at[{name!r}]")
-    if values.shape != (count,):
-        raise ValueError(f"at[{name!r}] has shape {values.shape}, but there are {count} results")
-    return name, values
 
 
 def guide(ax: Axes, height: float, text: str, across: float) -> None:

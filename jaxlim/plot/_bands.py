@@ -10,18 +10,8 @@ from jaxlim._inference.calls import as_level
 from jaxlim._results.cls import CLsLimit, CLsValue
 from jaxlim._results.interval import Interval
 from jaxlim._results.sensitivity import Sensitivity
-from jaxlim.plot._axes import (
-    axes_for,
-    check,
-    finished,
-    guide,
-    level,
-    name_rows,
-    plain,
-    positions,
-    set_axis,
-    styled,
-)
+from jaxlim.plot._axes import axes_for, finished, guide, level, name_rows, plain, set_axis, styled
+from jaxlim.plot._inputs import as_mark, check, listed, positions
 
 # The columns of ``expected`` that bound each band, the outer one first.
 _BANDS: list[tuple[int, int, dict[str, Any]]] = [
@@ -33,17 +23,6 @@ _MOST_MARKERS = 25
 
 Limit = Interval | Sensitivity
 Columns = tuple[np.ndarray, np.ndarray]  # Observed and expected.
-
-
-def listed(results: Any, kinds: tuple[type, ...]) -> list[Any]:
-    if isinstance(results, Mapping):
-        results = list(results.values())
-    results = list(results) if isinstance(results, list | tuple) else [results]
-    if not results:
-        raise ValueError("there are no results to draw")
-    for result in results:
-        check(result, kinds)
-    return results
 
 
 def shared(texts: Any, what: str) -> str:
@@ -188,7 +167,7 @@ def sensitivity(
     if np.isfinite(result.median):
         ax.axvline(result.median, **_MEDIAN)
     if observed is not None:
-        ax.axvline(observed, color="tab:red", label="Observed")
+        ax.axvline(as_mark(observed), color="tab:red", label="Observed")
     ends = np.clip(result.expected, *ax.get_xlim())
     for low, high, looks in _BANDS:
         ax.axvspan(ends[low], ends[high], zorder=0, **looks)

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import TwoSlopeNorm
 
 from jaxlim._inference.calls import check_option
+from jaxlim._options import checks_options
 from jaxlim._results.coverage import Coverage
-from jaxlim.plot._axes import GUIDE, SHADE, axes_for, check, finished, level, plain, set_axis
+from jaxlim.plot._axes import GUIDE, SHADE, axes_for, finished, level, plain, set_axis
+from jaxlim.plot._inputs import check
 
 _TITLES = {
     "value": "coverage",
@@ -58,6 +60,7 @@ def _map(ax: Axes, points: np.ndarray, values: np.ndarray, title: str, cl: Any, 
         bar.ax.axhline(cl, color="black", linewidth=1)
 
 
+@checks_options
 def coverage(
     result: Coverage,
     along: str | Sequence[str] | None = None,

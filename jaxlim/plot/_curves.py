@@ -7,24 +7,14 @@ from matplotlib.axes import Axes
 from scipy.special import chdtri, expit
 
 from jaxlim._arrays import Numeric
-from jaxlim._inference.calls import as_level, as_number, sigma
+from jaxlim._inference.calls import as_level, sigma
 from jaxlim._results.belt import Belt
 from jaxlim._results.fits import Scan
 from jaxlim._results.formatting import percent
 from jaxlim._results.interval import Interval
 from jaxlim._results.posterior import Posterior
-from jaxlim.plot._axes import (
-    SHADE,
-    axes_for,
-    check,
-    finished,
-    guide,
-    level,
-    pen,
-    plain,
-    set_axis,
-    styled,
-)
+from jaxlim.plot._axes import SHADE, axes_for, finished, guide, level, pen, plain, set_axis, styled
+from jaxlim.plot._inputs import as_mark, check
 
 RATIO = r"$-2\,\ln\,\lambda$"
 _SHARES = np.union1d(np.linspace(0, 1, 801)[1:-1], expit(np.linspace(-14, 14, 201)))
@@ -59,7 +49,7 @@ def belt(
         (line,) = ax.plot(edge, grid, **style)
         line.sticky_edges.y[:], style["label"] = grid[[0, -1]], None
     if observed is not None:
-        ax.axvline(float(as_number(observed, "observed")), color="black", label="Observed")
+        ax.axvline(as_mark(observed), color="black", label="Observed")
     # An open side is shaded far past the frame, and takes no part in the axes' limits.
     limits, reach = ax.dataLim.frozen(), 1e3 * (abs(finite).max(initial=0) or 1)
     ax.fill_betweenx(grid, *edges.clip(-reach, reach), color=style["color"], alpha=SHADE, lw=0)

@@ -15,9 +15,10 @@ from jaxlim._results.interval import Interval
 from jaxlim._results.posterior import Posterior
 from jaxlim._results.region import Region
 from jaxlim._results.sensitivity import Sensitivity
-from jaxlim.plot._bands import cls, limits, listed, sensitivity
+from jaxlim.plot._bands import cls, limits, sensitivity
 from jaxlim.plot._coverage import coverage
 from jaxlim.plot._curves import belt, posterior, scan
+from jaxlim.plot._inputs import listed
 from jaxlim.plot._regions import region
 from jaxlim.plot._rows import comparison, impacts, intervals
 

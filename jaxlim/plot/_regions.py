@@ -10,8 +10,10 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from jaxlim._inference.calls import check_option
+from jaxlim._options import checks_options
 from jaxlim._results.region import Region
-from jaxlim.plot._axes import axes_for, check, finished, level, pen, plain, styled
+from jaxlim.plot._axes import axes_for, finished, level, pen, plain, styled
+from jaxlim.plot._inputs import check
 
 _MAPS = {"statistic": "Test statistic", "critical": "Critical value", "pvalue": "p-value"}
 _DASHES = "solid", "dashed", "dotted", "dashdot"
@@ -59,6 +61,7 @@ def _map(ax: Axes, result: Region, kept: list[int], show: str) -> None:
     ax.figure.colorbar(mesh, ax=ax, label=_MAPS[show], extend="max" if limits else "neither")
 
 
+@checks_options
 def region(
     result: Region,
     pois: Sequence[str] | None = None,

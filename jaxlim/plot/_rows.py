@@ -7,23 +7,22 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlim._inference.calls import check_option
 from jaxlim._results.comparison import Comparison
 from jaxlim._results.impacts import Impacts
 from jaxlim._results.interval import Interval
 from jaxlim.plot._axes import (
     GUIDE,
     axes_for,
-    check,
     finished,
     level,
     name_rows,
     pen,
     plain,
-    positions,
     set_axis,
     styled,
 )
-from jaxlim.plot._bands import listed
+from jaxlim.plot._inputs import check, check_count, listed, positions
 
 _ROOMY = 40  # With more bars than this, the markers shrink.
 
@@ -132,8 +131,8 @@ def impacts(
     """
     check(result, Impacts, whole=True)
     subjects = {"impact": "limit on", "shift": "estimate of"}
-    if show not in subjects or most < 1:
-        raise ValueError("show must be 'impact' or 'shift', and most at least 1")
+    check_option("show", show, subjects)
+    check_count("most", most, 10**6)
     changes = getattr(result, show)
     order = np.argsort(-abs(changes).max(axis=1, initial=0) * (show == "shift"), kind="stable")
     chosen, ax = order[:most], axes_for(ax)

@@ -7,57 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import chdtr
 
-from jaxlim._inference.calls import check_option, fitter_for, locate, no_valid_start, on_host
+from jaxlim._inference.calls import check_option, locate, on_host
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.model import Model
-from jaxlim._model.structure import Data, prepare_data, structure_of
-from jaxlim._neyman.construction import TOY_TIE, Construction, ObservedFitError
-from jaxlim._neyman.method import profile_through
-from jaxlim._neyman.orderings import HIGHEST_RANK, LikelihoodRatio
+from jaxlim._model.structure import prepare_data, structure_of
+from jaxlim._neyman.construction import TOY_TIE, ObservedFitError
+from jaxlim._neyman.orderings import HIGHEST_RANK
 from jaxlim._neyman.runs import Precision
-from jaxlim._neyman.toys import Toys
-from jaxlim._neyman.trials import Trials
+from jaxlim._options import checks_options
 from jaxlim.plot._axes import GUIDE, SHADE, axes_for, finished, pen, plain, styled
 from jaxlim.plot._curves import RATIO
+from jaxlim.plot._inputs import check_count
+from jaxlim.plot._toy_statistics import statistics
 
 MOST_TOYS = 10_000_000
 _SIDES = {"two-sided": 0, "upper": 1, "lower": -1}
-
-
-class _Sided(LikelihoodRatio):
-    """0 where the best fit lies above the tested value (side 1), or below it (side -1)."""
-
-    def __init__(self, side: int) -> None:
-        self.side = side
-
-    def ranks(self, trials: Trials, points: np.ndarray) -> np.ndarray:
-        (ratios, best), index = trials.ratios(points), trials.held[0]
-        beyond = self.side * (best.x[:, index, None] - points[:, index]) > 0
-        return np.where(beyond & ~np.isnan(ratios), 0, ratios.clip(max=HIGHEST_RANK))[..., None]
-
-
-def _statistics(
-    problem: Problem, points: list[Any], side: int, count: int, seed: int, search: str
-) -> tuple[float, list[np.ndarray]]:
-    """The observed statistic for the first point, and its values in toys from each point."""
-    fitter = fitter_for(problem, choose_strategy(problem.model, search, None))
-    tests = [Construction(profile_through(fitter, *point), _Sided(side)) for point in points]
-    test, values = tests[0], points[0][1][None]
-    if not np.isfinite(test.peak.best.cost):
-        raise no_valid_start(problem, problem.model.box)
-    test.calibrate(values, seed)
-    hypotheses = test.hypotheses(values)
-
-    def ranks(data: Data) -> np.ndarray:
-        return test.ranks(data, hypotheses.ranked, test.effort, loose=True).ravel()
-
-    samples = []
-    for stream, (source, (_, at)) in enumerate(zip(tests, points, strict=True)):
-        ensemble = Toys(fitter, seed, count, stream)
-        parts = ensemble.summaries(source.fitted(at[None])[0], ranks, lambda block: block.margins)
-        samples.append(np.concatenate(list(parts)))
-    return test.observed_ranks(hypotheses).item(), samples
 
 
 def _label(model: Model, point: Any, sample: np.ndarray) -> str:
@@ -66,6 +31,7 @@ def _label(model: Model, point: Any, sample: np.ndarray) -> str:
     return plain(f"Toys at {text}" + f" ({failed:,} failed)" * bool(failed))
 
 
+@checks_options
 def toys(
     model: Model,
     data: Mapping[str, Any],
@@ -93,8 +59,10 @@ def toys(
     """
     check_option("kind", kind, _SIDES)
     count = Precision.checked(toys, 0.5, seed).fixed_toys
-    if not count or count > MOST_TOYS or not 0 < bins <= 10_000:
-        raise ValueError(f"a histogram takes up to {MOST_TOYS:,} toys, in 1 to 10,000 bins")
+    if not count or count > MOST_TOYS:
+        raise ValueError(f"a histogram takes a number of toys, up to {MOST_TOYS:,}")
+    check_count("bins", bins, 10_000)
+    choose_strategy(model, search, None)
     points = [locate(model, each) for each in (point, alternative) if each is not None]
     if not all(held for held, _ in points) or (len(points[0][0]) > 1 and _SIDES[kind]):
         raise ValueError("a point must fix a parameter, and only one for a one-sided test")
@@ -102,7 +70,7 @@ def toys(
     structure_of(model).require("can_sample", "toys", "sample")
     try:
         with on_host(progress, "Toys"):
-            observed, samples = _statistics(problem, points, _SIDES[kind], count, seed, search)
+            observed, samples = statistics(problem, points, _SIDES[kind], count, seed, search)
     except ObservedFitError:
         raise ValueError("a fit to the observed data failed: see jl.fit") from None
 
