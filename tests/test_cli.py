@@ -117,6 +117,7 @@ def test_a_model_file():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("raise SystemExit", "model.py, line 1: SystemExit"),
         ("x = 1", "must define `model`"),
         ("\nx = (", "model.py, line 2"),
         ("\n\nimport absent_module", "model.py, line 3: ModuleNotFoundError"),
@@ -162,6 +163,33 @@ def test_a_checkpoint_is_resumed_and_guarded():
     assert "data['on'] was 6 and is now 7" in refusal(f"onoff 7 2 {line}")
 
 
+def test_a_method_without_the_option_keeps_a_checkpoint_too():
+    line = "-b 1 --cl 0.9 -m unified --checkpoint kept"
+    first = as_json(f"poisson 6 {line}")
+    assert jl.load("kept/seed-0/result.json").upper == first["upper"]
+    assert "data['n'] was 6 and is now 7" in refusal(f"poisson 7 {line}")
+
+
+def test_an_option_without_effect_gets_a_note():
+    code, _, err = jaxlim("poisson 3 --cl 0.9 -m profile --seed 4")
+    assert (code, err) == (0, "jaxlim: note: --seed changes nothing for profile\n")
+
+
+@pytest.mark.parametrize(
+    "command", ["run", "belt", "coverage --truth s=1", "table", "limit", "scan", "limit w.json -p"]
+)
+def test_an_output_never_replaces_an_input(command):
+    Path("mine").write_text(MODEL)
+    assert "would replace the input" in refusal(f"{command} mine --cl 0.9 -o ./mine")
+    assert Path("mine").read_text() == MODEL
+
+
+def test_a_failure_replaces_an_earlier_number_in_latex():
+    Path("r.tex").write_text("$s < 3$")
+    assert jaxlim("poisson 3 -b 1 --cl 0.9 -m bayesian --prior inverse -o r.tex").code == 1
+    assert Path("r.tex").read_text() == "failed\n"
+
+
 def test_workers():
     found = as_json("onoff 6 2 --tau 2 --cl 0.9 -m profile --workers 1")
     assert ends(found) == pytest.approx((1.449, 10.075), abs=1e-3)
@@ -186,6 +214,13 @@ def test_workers():
         ("poisson 3 --cl 0.9 -m profile --prior inverse", "Bayesian"),
         ("poisson 3 --cl 0.9 -o absent/r.csv", "folder that exists"),
         ("poisson 3 --cl 0.9 --plot r.doc", ".pdf"),
+        ("poisson 3 --cl 0.9 -o r.xlsx", "cannot write a .xlsx"),
+        ("poisson 3 --cl 0.9 -m profile,cls-asymptotic --toys 1000", "--toys does not apply"),
+        ("poisson 3 --cl 0.9 -m unified --rtol nan", "rtol must lie"),
+        ("poisson 3 --cl 0.9 --efficiency 1e-320", "from 1e-100"),
+        ("table t.csv --cl 0.9 --toys 5", "toys must be"),
+        ("table t.csv --cl 0.9 --lower nan", "--lower and --upper"),
+        ("table t.csv --cl 0.9 --json -o r.csv", "writes JSON"),
         ("poisson 3 --cl 0.9 --workers 0", "number of workers"),
         ("poisson 3 --cl 0.9 --scheduler ''", "address is empty"),
         ("onoff 6 2 --tau 0 --cl 0.9", "--tau is 0"),

@@ -98,7 +98,7 @@ def test_bad_rows_are_named_and_the_others_computed():
         "a,-1,1": "whole number",
         "a,1_0,1": "not a number",
         "a,3,nan": "not a number",
-        "a,3,1e999": "must be a number >= 0",
+        "a,3,1e999": "must be a number from 0 to",
         "a,3": "2 cells",
         "a,3,1,5": "4 cells",
         '"a,3,1': "not closed",
@@ -160,7 +160,7 @@ def test_a_number_is_read_right_or_refused(value, places, marks, is_grouped):
 
 def test_text_is_kept_and_stays_text():
     kept = ["a, b", 'say "hi"', "two\n# lines", " é ", "-12:30:00", "-1e-3", "x;y", "#7", ""]
-    formulas = ["=1+1", "@x", "-cmd|x", "+A1"]
+    formulas = ["=1+1", "@x", "-cmd|x", "+A1", "-E1", "-1+2"]
     text = io.StringIO()
     lines = [["id", "lower", "n", "b"], *([cell, "x", 3, 1] for cell in kept + formulas)]
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(lines)
@@ -169,6 +169,12 @@ def test_text_is_kept_and_stays_text():
     assert (rows[0]["lower"], float(rows[0]["lower_"])) == ("x", pytest.approx(0.10, abs=0.005))
     found = json.loads(jaxlim("table t.csv --cl 0.9 --json").out)
     assert [row["id"] for row in found] == kept + formulas
+
+
+@pytest.mark.parametrize("cell", ["-E1", " =x", "-1+2"])
+def test_one_formula_among_signed_numbers_is_found(cell):
+    rows = table(f"id,n,b\n-1.5,3,1\n{cell},3,1\n+2e-3,3,1\n")[1]
+    assert [row["id"] for row in rows] == ["-1.5", f"'{cell}", "+2e-3"]
 
 
 def test_rows_that_may_not_be_what_they_seem_get_a_note():
@@ -234,7 +240,9 @@ def test_columns_and_options():
         ("n,b\n1,2\n", "--column efficiency=e", "no column 'e'"),
         ("n,b\n1,2\n", "--tau 2", "does not apply"),
         ("n,b\n1,2\n", "--encoding morse", "not the name of an encoding"),
-        ("n,b\n1,2\n", "-o t.csv", "the table itself"),
+        ("n,b\n1,2\n", "--encoding utf-32", "not in the --encoding"),
+        ("n,b\n1,2\n", "-m profile --toys 1000", "--toys does not apply"),
+        ("n,b\n1,2\n", "-o t.csv", "would replace the input"),
         pytest.param("n,b\n1," + "2" * 200_000, "", "line 2 has 100,000", id="a long line"),
     ],
 )

@@ -4,11 +4,13 @@ import atexit
 import contextlib
 import gc
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
 
+from jaxlim._results.status import NumericalWarning
 from jaxlim.cli import counting, methods, model_files, studies, table, workspaces
 from jaxlim.cli.cache import compiled_code_kept
 
@@ -30,6 +32,7 @@ def _print_version(is_wanted: bool) -> None:
 
 @app.callback()
 def _jaxlim(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Print the versions.", callback=_print_version)
     ] = False,
@@ -38,6 +41,8 @@ def _jaxlim(
 
     Try: jaxlim poisson 3 --background 1.2 --cl 90%
     """
+    # What a command prints says it already.
+    context.with_resource(warnings.catch_warnings(action="ignore", category=NumericalWarning))
 
 
 @contextlib.contextmanager

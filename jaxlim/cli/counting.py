@@ -28,6 +28,7 @@ def _report(
     destination: Destination,
     *running: Any,
 ) -> None:
+    destination.check()
     # With an efficiency that may be 0, a flat prior on the signal has no posterior.
     is_improper = values.get("efficiency_model") == "normal"
     result = apply_methods(

@@ -28,14 +28,19 @@ class Rule(NamedTuple):
 _COUNT = Rule(
     lambda x: (x >= 0) & (x <= 1e15) & (x == np.floor(x)), "a whole number from 0 to 1e15"
 )
-_POSITIVE = Rule(lambda x: (x > 0) & (x < math.inf), "a number above 0")
-_NOT_NEGATIVE = Rule(lambda x: (x >= 0) & (x < math.inf), "a number >= 0")
-COUNTS = "n", "on", "off", "passed", "trials"
+
+
+def _between(low: float, high: float) -> Rule:
+    return Rule(lambda x: (x >= low) & (x <= high), f"a number from {low:g} to {high:g}")
+
+
+# Scales keep within a range in which their squares and products are still numbers.
 RULES = {
-    **dict.fromkeys(COUNTS, _COUNT),
-    **dict.fromkeys(("tau", "alpha", "efficiency", "error"), _POSITIVE),
-    **dict.fromkeys(("background", "background_error", "efficiency_error"), _NOT_NEGATIVE),
-    "x": Rule(np.isfinite, "a finite number"),
+    **dict.fromkeys(("n", "on", "off", "passed", "trials"), _COUNT),
+    **dict.fromkeys(("tau", "alpha", "efficiency", "error"), _between(1e-100, 1e100)),
+    **dict.fromkeys(("background", "background_error"), _between(0, 1e15)),
+    "efficiency_error": _between(0, 1e100),
+    "x": _between(-1e100, 1e100),
 }
 ERRORS = "background_error", "efficiency_error"  # Where one is 0, the model is another.
 
@@ -85,10 +90,11 @@ class Efficiency:
         option(text="The shape of that error; lognormal by default.", panel="Efficiency"),
     ] = None
     passed: Annotated[
-        int | None, option(text="For a binomial one: the events that passed.", panel="Efficiency")
+        float | None,
+        _number(text="For a binomial one: the events that passed.", panel="Efficiency"),
     ] = None
     trials: Annotated[
-        int | None, option(text="For a binomial one: all the events.", panel="Efficiency")
+        float | None, _number(text="For a binomial one: all the events.", panel="Efficiency")
     ] = None
 
 
@@ -116,11 +122,13 @@ def given(*groups: Any) -> dict[str, Any]:
 
 def check_values(values: Mapping[str, Any]) -> None:
     for name, value in values.items():
-        if name in RULES and not RULES[name].holds(float(value)):
+        if name in RULES and not RULES[name].holds(value):
             label = name if any(name in each for each in OBSERVED.values()) else flag(name)
             raise ValueError(f"{label} is {value:g}, but it must be {RULES[name].text}")
     if values.get("passed", 0) > values.get("trials", math.inf):
         raise ValueError("there are more events that passed than trials")
+    if not values.get("lower", -math.inf) < values.get("upper", math.inf):
+        raise ValueError("--lower and --upper must be numbers, and --lower the smaller")
 
 
 def check_names(kind: str, names: Collection[str]) -> None:

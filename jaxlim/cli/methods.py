@@ -1,10 +1,12 @@
 """The methods that a command applies."""
 
 import dataclasses
-import warnings
-from collections.abc import Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
 import typer
 
 import jaxlim as jl
@@ -72,6 +74,19 @@ def is_published(name: str, is_plain_count: bool, toys: int | None) -> bool:
     return is_plain_count and toys is None and name.strip().lower() == "unified"
 
 
+def options_of(labels: Iterable[str], is_plain_count: bool, toys: int | None) -> set[str]:
+    """The options that at least one of the methods acts on."""
+    from jaxlim.studies.methods import METHODS
+
+    taken: set[str] = set()
+    for label in labels:
+        if not is_published(label, is_plain_count, toys):
+            method = METHODS[known_name(label, is_plain_count)]
+            unused = {"toys", "rtol", "seed"} if method.options.get("asymptotic") else set()
+            taken |= inspect.signature(method.function).parameters.keys() - unused
+    return taken
+
+
 def published_interval(n: Any, background: Any, efficiency: Any, cl: float) -> "Interval":
     found = jl.unified.poisson(n, background, cl=cl)
     ends = "lower", "upper", "estimate"
@@ -82,7 +97,11 @@ def published(
     model: "Model", data: Mapping[str, Any], poi: str, *, cl: float, batch: bool = False
 ) -> "Interval":
     """As a method, for the ready-made models of one count."""
+    from jaxlim._neyman.poisson_table import MAX_COUNT
+
     (n,), constants = data.values(), model.constants
+    if np.max(n, initial=constants["b"]) > MAX_COUNT:  # There the lengthening no longer matters.
+        return jl.unified.interval(model, data, poi, cl=cl, batch=batch)
     return published_interval(n, constants["b"], constants.get("eff", 1.0), cl)
 
 
@@ -111,6 +130,7 @@ def apply_methods(
     **options: Any,
 ) -> Any:
     """The `Interval` of the one method that was named, or else a `Comparison`."""
+    from jaxlim._jobs.long_call import run_as_job
     from jaxlim.studies.methods import METHODS
 
     model, data, poi = experiment
@@ -123,14 +143,18 @@ def apply_methods(
         label: published if is_published(label, is_plain_count, sampling.toys) else name
         for label, name in names.items()
     }
-    with long_run.started() as running, warnings.catch_warnings():
-        warnings.simplefilter("ignore", jl.NumericalWarning)  # The printed result says it.
+    taken = options_of(labels, is_plain_count, sampling.toys)
+    sampling.check_use(taken, ", ".join(labels))
+    with long_run.started() as running:
         if len(methods) > 1:
             return jl.compare(model, data, poi, cl=cl, methods=methods, **options, **running)
-        (method,) = methods.values()
-        if method is published:
-            return published(model, data, poi, cl=cl)
-        return METHODS[method](model, data, poi, cl=cl, **options, **running)
+        ((label, method),) = methods.items()
+        if method is not published:
+            method = functools.partial(METHODS[method], **options, **running)
+        compute = functools.partial(method, model, data, poi, cl=cl)
+        if "checkpoint" in taken:
+            return compute()
+        return run_as_job(label, {**experiment._asdict(), "cl": cl, **options, **running}, compute)
 
 
 @app.command()

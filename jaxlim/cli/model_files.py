@@ -59,7 +59,8 @@ def _experiment(path: Path, names: dict[str, Any], changes: Changes) -> Experime
     if not hasattr(data := names.get("data", {}), "keys"):
         raise ValueError(f"`data` in {path} must be a dict, not a {type(data).__name__}")
     free = model.layout.names
-    poi = changes.poi or names.get("poi", free[0] if len(free) == 1 else None)
+    poi = names.get("poi", free[0] if len(free) == 1 else None)
+    poi = poi if changes.poi is None else changes.poi
     if poi is None:
         listed = ", ".join(free[:20])
         raise ValueError(f"give the parameter of interest with --poi, or as `poi`: one of {listed}")
@@ -79,7 +80,7 @@ def loaded(path: Path, changes: Changes) -> Iterator[Experiment]:
             yield _experiment(path, runpy.run_path(str(path)), changes)
     except SyntaxError as error:
         raise ValueError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         if not (lines := [frame.lineno for frame in frames if frame.filename == str(path)]):
             raise
@@ -107,6 +108,7 @@ def run(
 
     The file is run as Python code. Example: jaxlim run model.py --cl 90% --method unified
     """
+    destination.check(file)
     cl, usual = level.value(), ("unified", "profile")
     with loaded(file, changes) as experiment:
         if not len(experiment.data):

@@ -6,13 +6,14 @@ import decimal
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import jaxlim as jl
+from jaxlim._options import check_rtol, check_seed
 
 # Without this, a negative number is reported as an unknown option.
 NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
@@ -106,6 +107,26 @@ class Sampling:
         option(text="Draw toys until this relative error is reached.", panel="Toys"),
     ] = None
     seed: Annotated[int, option(text="The seed of the toys.", panel="Toys")] = 0
+
+    def __post_init__(self) -> None:
+        check_seed(self.seed)
+        if self.rtol is not None:
+            check_rtol(self.rtol)
+        if self.toys is not None:
+            from jaxlim._neyman.runs import Precision
+
+            Precision.checked(self.toys, 0.5, 0)
+
+    def check_use(self, taken: Collection[str], methods: str) -> None:
+        """``taken`` are the options that the named ``methods`` have."""
+        if self.toys is not None and "toys" not in taken:
+            raise ValueError(
+                f"--toys does not apply to {methods}: the unified, classical, integrated and cls "
+                "methods draw toys"
+            )
+        for name in "rtol", "seed":
+            if getattr(self, name) and name not in taken:
+                note(f"--{name} changes nothing for {methods}")
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

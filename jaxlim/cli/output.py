@@ -15,11 +15,11 @@ import typer
 import jaxlim as jl
 from jaxlim._storage.atomic import write_atomically
 from jaxlim.cli.options import option
+from jaxlim.cli.paths import check_destinations, suffix_of
 
 if TYPE_CHECKING:
     from jaxlim import Interval
 
-_PICTURES = ".pdf", ".png", ".svg", ".eps", ".jpg"
 _PRINTED = "coverage", "coverage_error", "mean_length", "critical", "lower", "upper"
 
 Plot = Annotated[
@@ -31,20 +31,12 @@ def json_number(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None  # JSON has no infinity or NaN.
 
 
-def check_destination(path: Path | None, flag: str) -> None:
-    """Before the work, which may be long."""
-    if path and (path.is_dir() or not path.absolute().parent.is_dir()):
-        raise ValueError(f"{flag} {path} must name a file in a folder that exists")
-    if path and flag == "--plot" and path.suffix.lower() not in _PICTURES:
-        raise ValueError(f"--plot {path} must end in one of {', '.join(_PICTURES)}")
-
-
 def save_plot(draw: Callable[[Any], Any], path: Path) -> None:
     from matplotlib.figure import Figure  # Without pyplot, no display is looked for.
 
     figure, picture = Figure(layout="constrained"), io.BytesIO()
     draw(figure.add_subplot())
-    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=200)
+    figure.savefig(picture, format=suffix_of(path)[1:], dpi=200)
     write_atomically(path, picture.getvalue())
 
 
@@ -80,6 +72,10 @@ def _fields(result: Any) -> dict[str, Any]:
     return fields | {"method": result.method, "rows": rows}
 
 
+def _in_a_table(value: float) -> str:
+    return f"{value:.15g}" if value.is_integer() else f"{value:.5g}"
+
+
 def _text(result: Any) -> str:
     if isinstance(result, jl.Comparison):
         return str(result)
@@ -89,7 +85,7 @@ def _text(result: Any) -> str:
         keys = getattr(result, "truth", None) or [result.poi]
         wanted = {*keys, *_PRINTED, "critical_lower", "critical_upper"}
         shown = table[[name for name in table if name in wanted]]
-        parts.insert(1, shown.to_string(index=False, float_format="{:.5g}".format))
+        parts.insert(1, shown.to_string(index=False, float_format=_in_a_table))
     return "\n".join(parts)
 
 
@@ -108,12 +104,9 @@ class Destination:
     ] = None
     plot: Plot = None
 
-    def __post_init__(self) -> None:
-        check_destination(self.output, "--output")
-        check_destination(self.plot, "--plot")
-
-    def refuse_latex(self) -> None:
-        if self.output and self.output.suffix.lower() == ".tex":
+    def check(self, *inputs: str | Path, has_latex: bool = True) -> None:
+        check_destinations(self.output, self.plot, inputs)
+        if suffix_of(self.output) == ".tex" and not has_latex:
             raise ValueError("only intervals have a LaTeX form: give --output a .csv or a .json")
 
     def report(self, result: Any, is_complete: bool = True) -> None:
@@ -122,17 +115,19 @@ class Destination:
         print(text, flush=True)
         if self.output:
             self._write(result, self.output, text)
-        if self.plot:
+        if self.plot and (not isinstance(result, jl.Belt) or result.ok):
             save_plot(lambda axes: jl.plot.draw(result, ax=axes), self.plot)
         if not (is_complete and np.all(result.ok)):
             raise typer.Exit(1)
 
     def _write(self, result: Any, path: Path, printed: str) -> None:
-        suffix = path.suffix.lower()
+        suffix, text = suffix_of(path), printed
         if suffix == ".csv":
             jl.export.to_csv(result, path)
         elif suffix == ".json" and not self.as_json:
             result.save(path)
         else:
-            text = jl.export.to_latex(result) if suffix == ".tex" else printed
-            path.write_text(text + "\n", encoding="utf-8")
+            if suffix == ".tex":  # An earlier number must not stay in the place of a failure.
+                is_failed = isinstance(result, jl.Interval) and not result.ok
+                text = "failed" if is_failed else jl.export.to_latex(result)
+            write_atomically(path, f"{text}\n".encode())

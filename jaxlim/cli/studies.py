@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,14 +58,12 @@ def _opened(source: str, settings: AnySettings, changes: Changes) -> Iterator[Ex
         raise ValueError(f"{source!r} is not poisson, onoff, gaussian or a file")
     for name in given(changes if is_ready_made else settings):
         raise ValueError(f"{flag(name)} does not apply to {source}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", jl.NumericalWarning)  # The printed result says it.
-        if is_ready_made:
-            values = dict.fromkeys(OBSERVED[source], 0.0) | given(settings)
-            yield experiment(source, values)._replace(data={})
-        else:
-            with loaded(Path(source), changes) as found:
-                yield found
+    if is_ready_made:
+        values = dict.fromkeys(OBSERVED[source], 0.0) | given(settings)
+        yield experiment(source, values)._replace(data={})
+    else:
+        with loaded(Path(source), changes) as found:
+            yield found
 
 
 def _stated(source: str, settings: AnySettings, model: Any) -> dict[str, float]:
@@ -105,7 +102,7 @@ def coverage(
     """
     from jaxlim.studies.methods import METHODS
 
-    destination.refuse_latex()
+    destination.check(model, has_latex=False)
     cl, is_plain = level.value(), is_plain_count(model, given(settings))
     name = known_name(method, is_plain)
     axes = {k: _grid(text, f"--truth {k}") for k, text in assignments(truth, "--truth").items()}
@@ -156,7 +153,7 @@ def belt(
     """
     from jaxlim.studies.methods import METHODS
 
-    destination.refuse_latex()
+    destination.check(model, has_latex=False)
     cl, chosen = level.value(), METHODS[known_name(method, is_plain_count(model, given(settings)))]
     module = importlib.import_module(f"jaxlim.{chosen.module}")
     if chosen.name != "interval" or not hasattr(module, "belt"):

@@ -12,9 +12,10 @@ import typer
 from jaxlim.cli._table.header import QUANTITIES, Header
 from jaxlim.cli._table.unread import check_unread
 from jaxlim.cli.experiments import RULES, AnySettings, check_names, check_values, flag, given
-from jaxlim.cli.methods import Method, Prior, known_name, prior_option
+from jaxlim.cli.methods import Method, Prior, known_name, options_of, prior_option
 from jaxlim.cli.options import Level, LongRun, Sampling, assignments, grouped, note, option
-from jaxlim.cli.output import Plot, check_destination, save_plot
+from jaxlim.cli.output import Plot, save_plot
+from jaxlim.cli.paths import check_destinations, check_form, suffix_of
 
 app = typer.Typer()
 
@@ -31,6 +32,8 @@ def _text_of(path: Path, encoding: str) -> Iterator[TextIO]:
             raise ValueError(f"--encoding {encoding} is not the name of an encoding") from None
         try:
             yield text
+        except UnicodeError as error:
+            raise ValueError(f"{path} is not in the --encoding {encoding}: {error}") from None
         finally:
             text.detach()
 
@@ -97,32 +100,33 @@ def table(
 
     cl, options, renamed = level.value(), given(settings), assignments(column, "--column")
     check_values(options)
-    check_destination(output, "--output")
-    check_destination(plot, "--plot")
-    if output and output.exists() and file.exists() and output.samefile(file):
-        raise ValueError(f"--output would replace the table itself, {file}: choose another file")
+    check_destinations(output, plot, [file])
+    if as_json:
+        check_form(output, ".json")
     for name in renamed.keys() - set(QUANTITIES):
         raise ValueError(f"--column takes one of {', '.join(QUANTITIES)}, not {name!r}")
-    suffix = output.suffix.lower() if output else ""
-    delimiter = None if as_json or suffix == ".json" else "\t" if suffix == ".tsv" else ","
+    delimiter = None if as_json else {".json": None, ".tsv": "\t"}.get(suffix_of(output), ",")
 
     with contextlib.ExitStack() as stack:
         reader = Reader(stack.enter_context(_text_of(file, encoding)), renamed)
         header = reader.header
         _check_quantities(header, options)
         check_unread(header, {*options, *renamed})
-        prior_option(prior, [known_name(method, header.kind == "poisson")], "")
+        names = [known_name(method, header.kind == "poisson")]
+        prior_option(prior, names, "")
+        sampling.check_use(options_of(names, False, None), method)
         fixed = tuple((name, value) for name, value in options.items() if name not in RULES)
         recipe = Recipe(header.kind, method, cl, prior, fixed, tuple(sampling.given().items()))
         used = (f"{name} from {header.names[i].strip()!r}" for name, i in header.places.items())
         note(f"{method} intervals, with {', '.join(used)}")
+        running = stack.enter_context(long_run.started())
         writer = Writer(stack.enter_context(opened(output)), header.names, recipe.fields, delimiter)
         work = Pass(
             header,
             Numbers({"point": ".", "comma": ",", None: None}[decimal], header.delimiter),
             {name: value for name, value in options.items() if name in RULES},
             recipe,
-            stack.enter_context(long_run.started()),
+            running,
             writer,
         )
         stack.enter_context(reporting(long_run.progress, "Rows"))

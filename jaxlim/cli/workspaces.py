@@ -10,8 +10,11 @@ from typing import Annotated, Any
 import typer
 
 import jaxlim as jl
+from jaxlim._options import check_seed
+from jaxlim._storage.atomic import write_atomically
 from jaxlim.cli.options import Level, LongRun, grouped, note, option
-from jaxlim.cli.output import Plot, check_destination, json_number, save_plot
+from jaxlim.cli.output import Plot, json_number, save_plot
+from jaxlim.cli.paths import check_destinations, check_form
 
 app = typer.Typer()
 
@@ -59,6 +62,10 @@ class Input:
     measurement: Measurement = None
     poi: Poi = None
 
+    def check(self, output: Path | None, plot: Path | None = None) -> None:
+        check_destinations(output, plot, [self.workspace, self.patchset, *(self.patch or [])])
+        check_form(output, ".json")
+
     def load(self) -> Any:
         if self.patchset and not self.name:
             raise ValueError("--patchset needs the --name of one of its patches")
@@ -77,25 +84,20 @@ class Test:
     seed: Seed = 0
 
     def options(self, default_toys: int | None) -> dict[str, Any]:
+        check_seed(self.seed)
         if self.calctype is Calculator.toybased:
             toys = default_toys if self.toys is None else self.toys
             return {"statistic": self.test_stat.value, "toys": toys, "seed": self.seed}
         if self.toys is not None:
             raise ValueError("--toys needs --calctype toybased")
+        if self.seed:
+            note("--seed changes nothing without --calctype toybased")
         return {"statistic": self.test_stat.value, "asymptotic": True}
-
-
-def _check_output(output: Path | None, form: str) -> None:
-    check_destination(output, "--output")
-    if output and output.suffix.lower() in {".json", ".csv"} - {form}:
-        raise ValueError(
-            f"this command writes {form[1:].upper()}: name the output {output.stem}{form}"
-        )
 
 
 def _write(text: str, output: Path | None, ok: bool) -> None:
     if output:
-        output.write_text(text, encoding="utf-8")
+        write_atomically(output, text.encode())
     else:
         sys.stdout.write(text)
     if not ok:
@@ -124,7 +126,7 @@ def cls(
     ignored: Ignored = None,
 ) -> None:
     """The observed and five expected CLs values of a workspace."""
-    _check_output(output, ".json")
+    source.check(output)
     method = test.options(_PYHF_TOYS)
     loaded = source.load()
     with long_run.started() as running:
@@ -145,8 +147,7 @@ def limit(
 ) -> None:
     """The observed and five expected CLs upper limits of a workspace; by default at 95%."""
     cl = level.value(default=0.95)
-    check_destination(plot, "--plot")
-    _check_output(output, ".json")
+    source.check(output, plot)
     method = test.options(None)
     loaded = source.load()
     with long_run.started() as running:
@@ -167,7 +168,7 @@ def fit(
     ignored: Ignored = None,
 ) -> None:
     """The maximum-likelihood parameters of a workspace."""
-    _check_output(output, ".json")
+    source.check(output)
     loaded = source.load()
     result = jl.fit(loaded.model, loaded.data)
     groups = loaded.by_modifier(result.params).items()
@@ -196,7 +197,8 @@ def scan(
     if patches and patchset:
         raise ValueError(f"a scan takes one patchset, not both {patches} and {patchset}")
     cl = None if level == Level() else level.value()
-    _check_output(output, ".csv")
+    check_destinations(output, None, [workspace, patches, patchset])
+    check_form(output, ".csv")
     method = test.options(_PYHF_TOYS)
     method.setdefault("asymptotic", False)
     with long_run.started() as running:
@@ -211,4 +213,6 @@ def scan(
             **method,
             **running,
         )
-    _write(jl.export.to_csv(table) or "", output, table["ok"].all())
+    if failed := (~table["ok"]).sum():
+        note(f"{failed:,} of {len(table):,} patches failed: the column status says why")
+    _write(jl.export.to_csv(table) or "", output, not failed)

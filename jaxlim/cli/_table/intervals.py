@@ -11,12 +11,12 @@ import numpy as np
 import jaxlim as jl
 from jaxlim._arrays import namespace
 from jaxlim._neyman.poisson_table import MAX_COUNT
+from jaxlim._results.cls import BAND
 from jaxlim._run.progress import counting
 from jaxlim.cli.experiments import ERRORS, built, is_plain_count
 from jaxlim.cli.methods import is_published, known_name, prior_option, published_interval
 from jaxlim.studies.methods import METHODS
 
-BAND = "expected_minus2", "expected_minus1", "expected", "expected_plus1", "expected_plus2"
 FIELDS = "status", "pieces", "lower", "upper", "estimate", "lower_error", "upper_error", *BAND
 _WORTH_COMPILING = 300  # Different rows.
 
@@ -67,8 +67,7 @@ def _of_one_row(recipe: Recipe) -> Callable[[Values], Any]:
 
 
 def _or_refusal(recipe: Recipe, values: Mapping[str, Any]) -> np.ndarray | str:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", jl.NumericalWarning)  # The row's status says it.
+    with warnings.catch_warnings(action="ignore", category=jl.NumericalWarning):  # Also on workers.
         try:
             return recipe(values)
         except (ValueError, ArithmeticError) as refusal:
@@ -131,9 +130,7 @@ def intervals(recipe: Recipe, values: Values) -> tuple[np.ndarray, dict[int, str
     numbers = np.empty((len(next(iter(values.values()))), len(FIELDS)))
     refusals: dict[int, str] = {}
     for rows, some in _alike(values):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", jl.NumericalWarning)
-            numbers[rows] = _together(recipe, some)
+        numbers[rows] = _together(recipe, some)
         if (is_left := np.isnan(numbers[rows, 0])).any():
             rows, some = rows[is_left], {name: column[is_left] for name, column in some.items()}
             numbers[rows], refused = _singly(recipe, some)

@@ -10,6 +10,7 @@ import numpy as np
 
 import jaxlim as jl
 from jaxlim._jobs.long_call import run_as_job
+from jaxlim._results.status import ON_BOUND
 from jaxlim._run.progress import Meter, current_meter
 from jaxlim.cli._table.header import Header
 from jaxlim.cli._table.intervals import FIELDS, Recipe, intervals
@@ -22,7 +23,6 @@ from jaxlim.cli.options import note
 MOST_NAMED = 50
 MOST_PLOTTED = 2000
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
-_ON_BOUND = jl.Status.LOWER_ON_BOUND | jl.Status.UPPER_ON_BOUND
 
 
 class _Share(Meter):
@@ -56,7 +56,7 @@ def _progress_of(block: Block) -> Iterator[None]:
 
 
 def _status(code: float, pieces: float) -> str:
-    status = jl.Status(int(code)) & ~_ON_BOUND
+    status = jl.Status(int(code)) & ~ON_BOUND
     words = [str(bit.name).lower() for bit in status]
     state = "failed" if status & jl.Status.FAILURES else "ok" if pieces else "empty"
     return " ".join([state, *words])

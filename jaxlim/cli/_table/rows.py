@@ -38,13 +38,7 @@ class Reader:
         self._renamed = renamed
         self._source = enumerate(iter(functools.partial(file.readline, LONGEST_LINE), ""), 1)
         self._ahead: collections.deque[tuple[int, str]] = collections.deque()
-        top = self._peek(MOST_LINES_ABOVE + MOST_LINES_IN_A_ROW)
-        if "".join(top[:3]).count("\0") > len("".join(top[:3])) / 8:
-            raise ValueError(
-                "this is not UTF-8 text: save a spreadsheet as CSV, or name the encoding, as in "
-                "--encoding utf-16"
-            )
-        self.header = find_header(top, renamed)
+        self.header = find_header(self._peek(MOST_LINES_ABOVE + MOST_LINES_IN_A_ROW), renamed)
         for _ in range(self.header.end):
             self._ahead.popleft()
         self._names = list(map(plain, self.header.names))

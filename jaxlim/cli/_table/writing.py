@@ -3,35 +3,37 @@
 import contextlib
 import json
 import re
-import secrets
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from jaxlim._storage.atomic import UNFINISHED
+from jaxlim._storage.atomic import Write, replacing
+from jaxlim._storage.spreadsheets import as_text
 
-Write = Callable[[bytes], object]
-
-# A spreadsheet would run these. Signed numbers, dates and coordinates are safe as they are.
-_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?![-+\d\s.,:eE%]*\Z|inf\Z))")
-_SIGN = re.compile(r"[=@]|[-+](?![-+\d.,:eE%]*+\0)")
-_SPECIAL = re.compile(r'[,;\t"\r\n]')
+# Cells are kept as typed, so signed numbers and coordinates, and dashes alone, get no apostrophe.
+_SIGNED = r" *(?:[-+](?:[.,]?\d[\d .,:]*(?:[eE][-+]?\d+)?%?|inf)|[-+]+) *"
+_IS_SIGNED = re.compile(_SIGNED)
+_MAY_BE_FORMULA = re.compile(rf"\n(?!{_SIGNED}\n)[^\S\n]*[-=+@]")
+_SPECIAL = ',;\t"\r\n'
 
 
 def _cell(text: str) -> str:
-    text = "'" + text if _FORMULA.match(text) else text
-    return '"' + text.replace('"', '""') + '"' if _SPECIAL.search(text) else text
+    text = text if _IS_SIGNED.fullmatch(text) else as_text(text)
+    return '"' + text.replace('"', '""') + '"' if any(map(text.__contains__, _SPECIAL)) else text
 
 
 def _cells(column: Sequence[str]) -> Sequence[str]:
-    text = "\0".join(column) + "\0"
-    if not any(mark in text for mark in ',;\t"\r\n') and not (
-        any(mark in text for mark in "=@-+") and _SIGN.search(text)
+    """Most columns need no change, which one search of the whole shows."""
+    text = "".join(column)
+    if not any(mark in text for mark in _SPECIAL) and not (
+        any(mark in text for mark in "=@-+")
+        and _MAY_BE_FORMULA.search("\n".join(["", *column, ""]))
     ):
         return column
-    return list(map({cell: _cell(cell) for cell in set(column)}.get, column))  # type: ignore[arg-type]
+    written = {cell: _cell(cell) for cell in set(column)}
+    return [written[cell] for cell in column]
 
 
 def _numbers(values: np.ndarray, form: str, as_json: bool) -> list[str]:
@@ -94,20 +96,10 @@ class Writer:
 
 @contextlib.contextmanager
 def opened(path: Path | None) -> Iterator[Write]:
-    """A run that stops early leaves an earlier file as it was."""
-    if path is None:
-        sys.stdout.flush()
-        yield sys.stdout.buffer.write
-        sys.stdout.buffer.flush()
-    elif path.exists() and not path.is_file():
-        with path.open("wb") as pipe:
-            yield pipe.write
-    else:
-        path = path.resolve()
-        draft = path.with_name(f".{secrets.token_hex(8)}{UNFINISHED}")
-        try:
-            with draft.open("xb") as file:
-                yield file.write
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    if path:
+        with replacing(path) as write:
+            yield write
+        return
+    sys.stdout.flush()
+    yield sys.stdout.buffer.write
+    sys.stdout.buffer.flush()
