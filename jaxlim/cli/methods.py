@@ -150,7 +150,7 @@ def apply_methods(
             return jl.compare(model, data, poi, cl=cl, methods=methods, **options, **running)
         ((label, method),) = methods.items()
         if method is not published:
-            method = functools.partial(METHODS[method], **options, **running)
+            method = functools.partial(METHODS[method].__call__, **options, **running)
         compute = functools.partial(method, model, data, poi, cl=cl)
         if "checkpoint" in taken:
             return compute()
