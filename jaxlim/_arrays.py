@@ -58,6 +58,13 @@ def as_float(value: Any, name: str) -> Numeric:
     return as_array(value, name).astype(np.float64, copy=False)
 
 
+def as_number(value: Any, name: str) -> Numeric:
+    value = as_float(value, name)
+    if value.ndim:
+        raise ValueError(f"{name} must be one number, not an array of shape {value.shape}")
+    return value
+
+
 def common_shape(**arrays: Numeric) -> tuple[int, ...]:
     """The shape to which the named arrays broadcast."""
     shapes = {name: np.shape(array) for name, array in arrays.items()}

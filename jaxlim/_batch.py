@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
-from jaxlim._arrays import is_traced
+from jaxlim._arrays import as_array, is_traced
 from jaxlim._jobs.long_call import Checkpoint, Executor, run_as_job
+from jaxlim._model.user_functions import explaining
+from jaxlim._options import checks_options
 from jaxlim._results.status import Result, warn_of_failures
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.progress import reporting
@@ -16,9 +17,18 @@ from jaxlim._run.progress import reporting
 
 @functools.lru_cache(maxsize=64)
 def _unpacking(function: Callable[..., Any]) -> Callable[[None, Any], Any]:
-    return lambda _, arguments: function(*arguments)
+    def call(_: None, arguments: Any) -> Any:
+        with explaining("the function of jl.batch"):
+            outputs = function(*arguments)
+        for leaf in jax.tree.leaves(outputs):
+            if not isinstance(leaf, jax.typing.ArrayLike):
+                raise TypeError(f"the function must return numbers or results, not {leaf!r}")
+        return outputs
+
+    return call
 
 
+@checks_options
 def batch(
     function: Callable[..., Any],
     *,
@@ -36,20 +46,26 @@ def batch(
     >>> jl.batch(upper)([6, 0], [2, 0]).round(3)
     array([10.075,  1.353])
     """
+    if not callable(function):
+        raise TypeError(f"jl.batch takes a function, as in jl.batch(f)(arrays), not {function!r}")
 
     @functools.wraps(function)
     def batched(*arguments: Any) -> Any:
         if is_traced(arguments):
             return jax.vmap(function)(*arguments)
-        arrays = jax.tree.map(np.asarray, arguments, is_leaf=lambda value: isinstance(value, list))
+        arrays = tuple(
+            jax.tree.map(
+                functools.partial(as_array, name=f"argument {number}"),
+                argument,
+                is_leaf=lambda value: isinstance(value, list),
+            )
+            for number, argument in enumerate(arguments, 1)
+        )
         shapes = [array.shape for array in jax.tree.leaves(arrays)]
         if not shapes or () in shapes or len({shape[0] for shape in shapes}) > 1:
             raise ValueError(
                 f"the arguments need first axes of one length, but have shapes {shapes}"
             )
-        for array in jax.tree.leaves(arrays):
-            if array.dtype.kind not in "biuf":
-                raise TypeError(f"the arguments must be numbers, not of type {array.dtype}")
         call = {"the function": function, "executor": executor, "checkpoint": checkpoint}
         call |= {f"argument {number}": array for number, array in enumerate(arrays, 1)}
         with reporting(progress, "Batch"):

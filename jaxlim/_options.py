@@ -42,6 +42,16 @@ _KINDS: dict[Any, _Kind] = {
 }
 
 
+def check_flag(value: Any, name: str) -> None:
+    _check_kinds(name, [_KINDS[bool]], value)
+
+
+def _check_kinds(name: str, kinds: list[_Kind], value: Any) -> None:
+    if not any(kind.holds(value) for kind in kinds):
+        expected = ", or ".join(kind.words for kind in kinds)
+        raise TypeError(f"{name} must be {expected}, not {reprlib.repr(value)}")
+
+
 def check_seed(seed: Any) -> None:
     if not _is_number(seed) or not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
         raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
@@ -58,13 +68,7 @@ def _check_for(name: str, annotation: Any) -> Callable[[Any], None] | None:
     parts = typing.get_args(annotation) if isinstance(annotation, types.UnionType) else [annotation]
     kinds = [_KINDS.get(typing.get_origin(part)) or _KINDS.get(part) for part in parts]
     known = list(filter(None, kinds))
-
-    def check(value: Any) -> None:
-        if not any(kind.holds(value) for kind in known):
-            expected = ", or ".join(kind.words for kind in known)
-            raise TypeError(f"{name} must be {expected}, not {reprlib.repr(value)}")
-
-    return check if len(known) == len(kinds) else None
+    return functools.partial(_check_kinds, name, known) if len(known) == len(kinds) else None
 
 
 def checks_options(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxlim import classical, models, unified
 from jaxlim._arrays import Numeric, put_last, take
-from jaxlim._inference.calls import Outcome, as_level, check_option, locate
+from jaxlim._inference.calls import Outcome, as_level, check_option, locate_test
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.families import Poisson
@@ -18,6 +18,7 @@ from jaxlim._model.model import Model
 from jaxlim._model.parameter import Parameter
 from jaxlim._neyman.data_sets import for_each_data_set, refuse_tracers
 from jaxlim._neyman.delegation import handed_on, is_valid
+from jaxlim._options import checks_options
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
 from jaxlim._results.status import Status
@@ -134,6 +135,7 @@ def _sentence(poi: str, binomial: str) -> str:
     )
 
 
+@checks_options
 def interval(
     model: Model,
     data: Mapping[str, Any],
@@ -178,6 +180,7 @@ def interval(
     return _given_sum("interval", kind, share, finish, model, data, batch, poi="p", cl=cl)
 
 
+@checks_options
 def pvalue(
     model: Model,
     data: Mapping[str, Any],
@@ -195,10 +198,8 @@ def pvalue(
     p = 0.08978 (1.34 sigma)
     """
     choose_strategy(model, "local", None)
-    held, values = locate(model, point)
+    held, values = locate_test(model, point, only_one=True)
     refuse_tracers(values)
-    if len(held) != 1:
-        raise ValueError("the point must fix one parameter: for several, use jl.unified.pvalue")
     share = _Share(model, held[0])
 
     def finish(binomial: PValue, no_events: bool) -> PValue:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlim import models, profile
-from jaxlim._arrays import Numeric, is_traced, select
+from jaxlim._arrays import Numeric, as_float, common_shape, is_traced, namespace, select
+from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import Parameter, unknown_name
 from jaxlim._model.structure import LARGEST_COUNT, prepare_data, structure_of
+from jaxlim._options import checks_options
 from jaxlim._results.interval import Interval
 from jaxlim._results.status import Status
 
@@ -33,6 +35,7 @@ class _Limits(NamedTuple):
     status: Numeric
 
 
+@checks_options
 def interval(
     model: Model,
     data: Mapping[str, Any],
@@ -58,11 +61,12 @@ def interval(
             "TRolke's conventions need concrete values: pass batch=True for many data sets, or "
             "use jl.profile.interval, which works under jit, vmap and grad"
         )
-    data = prepare_data(model, data, batch)
+    choose_strategy(model, "local", None)
+    index, data = model.layout.index(poi), prepare_data(model, data, batch)
     if count not in data:
         raise unknown_name(count, "among the model's data (name the count with count=)", data)
     datum, signal = structure_of(model)[count], model.arguments.get(poi)
-    ceiling = model.box.upper[model.layout.index(poi)]
+    ceiling = model.box.upper[index]
     if not datum.discrete or data[count].ndim != batch or signal is None or ceiling <= 0:
         raise ValueError(
             "TRolke's conventions are defined for one count and a scalar signal that can be "
@@ -132,7 +136,7 @@ def _translate(inputs: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
     """The model and auxiliary data that TRolke's names stand for."""
     for names in (b | e for b in _BACKGROUNDS for e in [*_EFFICIENCIES, {}]):
         if names.keys() == inputs.keys():
-            ours = {names[name]: value for name, value in inputs.items()}
+            ours = {names[name]: as_float(value, name) for name, value in inputs.items()}
             data = {key: ours.pop(key) for key in _DATA if key in ours}
             return models.rolke(negative_background="b_error" in ours, **ours), data
     raise TypeError(
@@ -141,6 +145,7 @@ def _translate(inputs: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
     )
 
 
+@checks_options
 def limits(x: Numeric, *, cl: Numeric, bounded: bool = False, **inputs: Numeric) -> Interval:
     """TRolke's ``GetLimits`` for the count ``x``, with its names for the inputs.
 
@@ -152,11 +157,10 @@ def limits(x: Numeric, *, cl: Numeric, bounded: bool = False, **inputs: Numeric)
     s in [3.88, 18.46] at 95 % CL
     """
     model, data = _translate(inputs)
-    data["on"] = x
-    batch = any(np.ndim(value) for value in data.values())
-    if batch:
-        data = dict(zip(data, np.broadcast_arrays(*data.values()), strict=True))
-    return interval(model, data, "s", cl=cl, bounded=bounded, batch=batch)
+    data["on"] = as_float(x, "x")
+    shape = common_shape(**data)
+    data = {key: namespace(value).broadcast_to(value, shape) for key, value in data.items()}
+    return interval(model, data, "s", cl=cl, bounded=bounded, batch=bool(shape))
 
 
 def critical_number(*, cl: Numeric, **inputs: Numeric) -> int:

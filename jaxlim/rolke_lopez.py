@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxlim import profile
-from jaxlim._inference.calls import Outcome, check_option, locate
+from jaxlim._inference.calls import Outcome, check_option, locate_test
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.profiling import Profile
 from jaxlim._inference.strategy import choose_strategy
@@ -18,6 +18,7 @@ from jaxlim._neyman.delegation import handed_on, is_valid
 from jaxlim._neyman.method import Method
 from jaxlim._neyman.orderings import LikelihoodRatio, Ordering, Probability
 from jaxlim._neyman.runs import Precision
+from jaxlim._options import checks_options
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
 
@@ -75,6 +76,7 @@ def _by_case(
     return for_each_data_set(model, data, batch, job, strategy, progress, "Rolke-Lopez")
 
 
+@checks_options
 def interval(
     model: Model,
     data: Mapping[str, Any],
@@ -110,6 +112,7 @@ def interval(
     return _by_case(model, data, batch, model.layout.index(poi), with_error, for_deficit, *options)
 
 
+@checks_options
 def pvalue(
     model: Model,
     data: Mapping[str, Any],
@@ -130,9 +133,7 @@ def pvalue(
     p = 0.007977 (2.41 sigma)
     """
     choose_strategy(model, search, solver)
-    held, _ = locate(model, point)
-    if len(held) != 1:
-        raise ValueError("the point must fix one parameter: for several, use jl.unified.pvalue")
+    held, _ = locate_test(model, point, only_one=True)
     for_excess, for_deficit = (
         functools.partial(f, point=point) for f in (profile.pvalue, Method.pvalue)
     )

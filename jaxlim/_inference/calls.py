@@ -13,6 +13,7 @@ import numpy as np
 from jaxlim._arrays import (
     Numeric,
     as_float,
+    as_number,
     check_size,
     frozen,
     is_traced,
@@ -57,13 +58,6 @@ def sigma(n: Numeric) -> Numeric:
         return jax.lax.erf(n / math.sqrt(2))
     cl = np.vectorize(math.erf, [float])(n / math.sqrt(2))
     return cl if cl.ndim else float(cl)
-
-
-def as_number(value: Any, name: str) -> Numeric:
-    value = as_float(value, name)
-    if value.ndim:
-        raise ValueError(f"{name} must be one number, not an array of shape {value.shape}")
-    return value
 
 
 def as_level(cl: Any) -> Numeric:
@@ -122,6 +116,18 @@ def locate(model: Model, point: Mapping[str, Any]) -> tuple[tuple[int, ...], Num
     return held, xp.where(xp.array(allowed, bool), values, xp.nan)
 
 
+def locate_test(
+    model: Model, point: Mapping[str, Any], *, only_one: bool = False
+) -> tuple[tuple[int, ...], Numeric]:
+    """`locate` for a point that is tested."""
+    held, values = locate(model, point)
+    if not held:
+        raise ValueError("the point must fix at least one parameter")
+    if only_one and len(held) > 1:
+        raise ValueError("the point must fix one parameter: for several, use jl.unified.pvalue")
+    return held, values
+
+
 def fit_status(state: Numeric) -> Numeric:
     invalid = state == INVALID_START
     return flag(invalid, Status.BAD_INPUT) | flag(
@@ -150,7 +156,8 @@ def no_valid_start(problem: Problem, box: Box) -> ValueError:
             if np.isnan(costs[tuple(index)]):
                 return ValueError(
                     f"the density of {datum} is NaN at every start that was tried: check that the "
-                    "model's rates, widths and probabilities are valid, or give parameters an init"
+                    "model's rates, widths, probabilities and covariances are valid, or give "
+                    "parameters an init"
                 )
             return ValueError(f"no allowed parameter values were found that can produce {datum}")
     return ValueError(

@@ -1,5 +1,7 @@
 """What every distribution offers, and the ones that wrap another or a user's function."""
 
+import math
+import reprlib
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Node, Numeric, as_float, is_traced
+from jaxlim._arrays import Node, Numeric, as_float, check_size, is_traced, require
+from jaxlim._model.user_functions import explaining
 
 
 class Support(NamedTuple):
@@ -80,6 +83,15 @@ class Distribution(Node):
         return _Repeated(self, n)
 
 
+def check_key(key: Any) -> None:
+    form = getattr(key, "dtype", np.dtype(float)), getattr(key, "shape", None)
+    is_typed = jnp.issubdtype(form[0], jax.dtypes.prng_key) and form[1] == ()
+    if not is_typed and form != (np.uint32, (2,)):
+        raise TypeError(
+            f"key must be one JAX key, such as jax.random.key(0), not {reprlib.repr(key)}"
+        )
+
+
 def wall(distance: Numeric, barrier: Numeric) -> Array:
     """The logarithmic barrier at ``distance`` from a wall; 0 without a barrier or a wall."""
     return -barrier * jnp.log(jnp.where((barrier > 0) & (distance < jnp.inf), distance, 1.0))
@@ -94,8 +106,10 @@ class _Repeated(Distribution):
                 "iid(n) sets a shape, so n cannot be an argument of the model: write it in the "
                 "function, or bind it with functools.partial"
             )
-        if n != int(n) or n < 0:
-            raise ValueError(f"iid(n) needs a whole number n >= 0, not {n}")
+        count = as_float(n, "n of iid(n)")
+        if count.ndim or not 0 <= count < np.inf or count % 1:
+            raise ValueError(f"iid(n) needs a whole number n >= 0, not {reprlib.repr(n)}")
+        check_size(count * math.prod(single.shape or ()), "a sample")
         self.single, self.n, self.is_auxiliary = single, int(n), single.is_auxiliary
         self.discrete, self.lowest = single.discrete, single.lowest
 
@@ -165,14 +179,20 @@ class Custom(Distribution):
         if isinstance(support, str) and support == "counts":
             self._support, self.discrete, self.lowest = Support(0.0), True, 0.0
         elif isinstance(support, tuple) and len(support) == 2:
-            self._support = Support(*(as_float(end, "the support") for end in support))
+            low, high = (as_float(end, "the support") for end in support)
+            require(low < high, low, "the support's lower end", "it must lie below the upper one")
+            self._support = Support(low, high)
         elif support is not None:
             values = as_float(support, 'a support other than "counts" or (low, high)').ravel()
+            if not values.size:
+                raise ValueError("the support is empty")
+            require(abs(values) < np.inf, values, "the support", "it must be finite")
             self._support, self.discrete = Support(values.min(), values.max(), values), True
 
     def log_prob(self, x: Numeric) -> Array:
         x = jnp.asarray(x, jnp.float64)
-        value = jnp.asarray(self._log_prob(x), jnp.float64)
+        with explaining("a log-density"):
+            value = jnp.asarray(as_float(self._log_prob(x), "a log-density"))
         if self._support is None:
             return value
         outside = (x < self._support.low) | (x > self._support.high)
@@ -194,7 +214,8 @@ class Custom(Distribution):
     def sample(self, key: Array) -> Array:
         if self._sample is None:
             raise ValueError("this Custom distribution cannot be sampled: give it sample=")
-        return jnp.asarray(self._sample(key), jnp.float64)
+        with explaining("a sampler"):
+            return jnp.asarray(as_float(self._sample(key), "a sampler's draw"))
 
     def convexity_terms(self) -> None:
         return None
@@ -222,10 +243,11 @@ def as_distribution(candidate: Any, name: str) -> Distribution:
     """Wrap any object with ``log_prob``, such as one of numpyro's."""
     if isinstance(candidate, Distribution):
         return candidate
-    if not hasattr(candidate, "log_prob"):
+    if not hasattr(candidate, "log_prob") or isinstance(candidate, type):
+        hint = ": SciPy's cannot be compiled or differentiated" * hasattr(candidate, "rvs")
         raise TypeError(
             f"{name} must be a distribution, such as jl.Poisson(rate), "
-            f"not {type(candidate).__name__}"
+            f"not {reprlib.repr(candidate)}{hint}"
         )
     try:
         mean = candidate.mean

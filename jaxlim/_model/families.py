@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxlim._arrays import Numeric, as_float
+from jaxlim._arrays import Numeric, as_float, common_shape, is_traced, require
 from jaxlim._model.distribution import Distribution, Support, wall
 from jaxlim._model.poisson_terms import (
     binomial_log_prob,
@@ -14,7 +14,7 @@ from jaxlim._model.poisson_terms import (
 )
 from jaxlim._model.samplers import sample_binomial, sample_poisson
 
-_LOG_ROOT_TWO_PI = 0.9189385332046728
+LOG_ROOT_TWO_PI = 0.9189385332046728
 
 
 def _count_cost(count: Numeric, rate: Numeric, barrier: Numeric) -> Array:
@@ -72,6 +72,7 @@ class Binomial(Distribution):
 
     def __init__(self, trials: Numeric, p: Numeric) -> None:
         self.trials, self.p = as_float(trials, "trials"), as_float(p, "a binomial probability")
+        common_shape(trials=self.trials, p=self.p)
 
     def log_prob(self, x: Numeric) -> Array:
         return binomial_log_prob(as_float(x, "a count"), self.trials, self.p)
@@ -109,10 +110,11 @@ class Normal(Distribution):
 
     def __init__(self, loc: Numeric, scale: Numeric) -> None:
         self.loc, self.scale = as_float(loc, "a Normal mean"), as_float(scale, "a Normal width")
+        common_shape(loc=self.loc, scale=self.scale)
 
     def log_prob(self, x: Numeric) -> Array:
         pull = (as_float(x, "a measurement") - self.loc) / self.scale
-        return -0.5 * pull**2 - _log_of_positive(self.scale) - _LOG_ROOT_TWO_PI
+        return -0.5 * pull**2 - _log_of_positive(self.scale) - LOG_ROOT_TWO_PI
 
     def sample(self, key: Array) -> Array:
         return self.loc + _unless_negative(self.scale) * jax.random.normal(key, self.shape or ())
@@ -133,6 +135,7 @@ class LogNormal(Distribution):
 
     def __init__(self, median: Numeric, log_width: Numeric) -> None:
         self.median, self.log_width = as_float(median, "a median"), as_float(log_width, "a width")
+        common_shape(median=self.median, log_width=self.log_width)
 
     def log_prob(self, x: Numeric) -> Array:
         x = as_float(x, "a measurement")
@@ -185,6 +188,7 @@ class Uniform(Distribution):
 
     def __init__(self, low: Numeric, high: Numeric) -> None:
         self.low, self.high = as_float(low, "a lower edge"), as_float(high, "an upper edge")
+        common_shape(low=self.low, high=self.high)
 
     def log_prob(self, x: Numeric) -> Array:
         x = as_float(x, "a measurement")
@@ -229,15 +233,26 @@ class MultivariateNormal(Distribution):
                 f"MultivariateNormal needs n means and an n x n covariance, "
                 f"not shapes {self.loc.shape} and {self.cov.shape}"
             )
+        if not is_traced(self.cov):
+            require(self._is_symmetric(), self.cov, "cov", "a covariance must be symmetric")
+
+    def _is_symmetric(self) -> Numeric:
+        """Up to the rounding of a printed matrix."""
+        variances = abs(self.cov.diagonal())
+        return ~((self.cov - self.cov.T) ** 2 > 1e-6 * variances * variances[:, None])
+
+    def _root(self) -> Array:
+        # JAX would take the mean of the two triangles.
+        return jnp.linalg.cholesky(jnp.where(self._is_symmetric(), self.cov, jnp.nan))
 
     def log_prob(self, x: Numeric) -> Array:
-        root = jnp.linalg.cholesky(self.cov)
+        root = self._root()
         residual = as_float(x, "a measurement") - self.loc
         pull = jax.scipy.linalg.solve_triangular(root, residual, lower=True)
-        return -jnp.sum(0.5 * pull**2 + jnp.log(jnp.diag(root)) + _LOG_ROOT_TWO_PI)
+        return -jnp.sum(0.5 * pull**2 + jnp.log(jnp.diag(root)) + LOG_ROOT_TWO_PI)
 
     def sample(self, key: Array) -> Array:
-        return jax.random.multivariate_normal(key, self.loc, self.cov)
+        return self.loc + self._root() @ jax.random.normal(key, self.loc.shape)
 
     @property
     def mean(self) -> Numeric:

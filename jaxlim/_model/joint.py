@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from jaxlim._arrays import is_traced, namespace
-from jaxlim._model.model import Model
+from jaxlim._model.model import Model, result_of
 from jaxlim._model.parameter import Parameter, unknown_name
+from jaxlim._options import checks_options
 
 DEEPEST_NESTING = 32
 
@@ -31,9 +32,8 @@ class _Joint:
     def __call__(self, /, **arguments: Any) -> dict[str, Any]:
         distributions = {}
         for label, function, names in self.parts:
-            own = function(**{name: arguments[outer] for name, outer in names})
-            if not isinstance(own, Mapping) or not own:
-                raise TypeError(f"the function of {label!r} must return a dict of distributions")
+            given = {name: arguments[outer] for name, outer in names}
+            own = result_of(function, given, f"the function of {label!r}")
             for key, distribution in own.items():
                 distributions[f"{label}.{key}"] = distribution
         return distributions
@@ -42,6 +42,7 @@ class _Joint:
         return f"joint({', '.join(part.label for part in self.parts)})"
 
 
+@checks_options
 def joint(
     models: Mapping[str, Model], shared: Iterable[str] | Mapping[str, Iterable[str]] = ()
 ) -> Model:
@@ -103,10 +104,14 @@ def _groups(shared: Any, values: Mapping[Place, Any], model_count: int) -> dict[
     if isinstance(shared, Mapping):
         places = {".".join(place): place for place in values}
         for name, members in shared.items():
-            members = [members] if isinstance(members, str) else list(members)
+            members = (
+                list(members)
+                if np.iterable(members) and not isinstance(members, str)
+                else [members]
+            )
             if not isinstance(name, str) or set(name) & set("[]") or not members:
                 raise ValueError(f'shared must be like {{"s": ["A.s", "B.mu"]}}, not {shared}')
-            for member in set(members) - places.keys():
+            for member in (m for m in members if not isinstance(m, str) or m not in places):
                 raise unknown_name(member, "an argument of the models", places)
             groups[name] = [places[member] for member in members]
         return groups

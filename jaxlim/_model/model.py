@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,16 +11,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Node, Numeric, as_float, is_traced, namespace, require
-from jaxlim._model.distribution import Distribution, as_distribution
+from jaxlim._arrays import (
+    Node,
+    Numeric,
+    as_array,
+    as_float,
+    check_size,
+    is_traced,
+    namespace,
+    require,
+)
+from jaxlim._model.distribution import Distribution, as_distribution, check_key
 from jaxlim._model.event_lists import size_class
 from jaxlim._model.events import Events
-from jaxlim._model.parameter import Layout, Parameter, Slot, unknown_name
+from jaxlim._model.parameter import MOST_PARAMETERS, Layout, Parameter, Slot, unknown_name
 from jaxlim._model.structure import Data, list_outlines, prepare_data, structure_of
+from jaxlim._model.user_functions import explaining
 from jaxlim._numerics.objective import Box
 from jaxlim._numerics.vectors import Vector
-
-MOST_PARAMETERS = 20_000
+from jaxlim._options import check_flag, checks_options
 
 
 def _as_constant(value: Any, name: str) -> Any:
@@ -27,12 +37,34 @@ def _as_constant(value: Any, name: str) -> Any:
         return {key: _as_constant(item, f"{name}[{key!r}]") for key, item in value.items()}
     if isinstance(value, Node):
         return value
+    if any(each is Parameter or isinstance(each, Parameter) for each in jax.tree.leaves(value)):
+        raise TypeError(
+            f"{name} can be free only as an argument of its own: write {name}=jl.Parameter(), "
+            "or for a vector, jl.Parameter([1, 1])"
+        )
     if isinstance(value, np.ndarray | Array) and value.ndim and value.dtype.kind in "biu":
-        return value  # Masks and indices keep their type.
+        # Masks and indices stay so. Narrow or unsigned integers would wrap around in arithmetic.
+        value = value if is_traced(value) else as_array(value, name)
+        return value if value.dtype.kind == "b" else value.astype(np.int64, copy=False)
     value = as_float(value, name)
     if not is_traced(value):
         require(~np.isnan(value), value, name, "a known constant must be a number")
     return value
+
+
+def result_of(
+    function: Callable[..., Any], arguments: Mapping[str, Any], what: str
+) -> Mapping[str, Any]:
+    """What a user's model function returns, checked."""
+    with explaining(what):
+        result = function(**arguments)
+    has_mixed_keys = isinstance(result, Mapping) and len({isinstance(k, str) for k in result}) > 1
+    if not isinstance(result, Mapping) or not result or has_mixed_keys:
+        raise TypeError(
+            f"{what} must return a dict of distributions, one for each key of the data, such as "
+            f'{{"n": jl.Poisson(s + b)}}, not {reprlib.repr(result)}'
+        )
+    return result
 
 
 class Model(Node):
@@ -50,6 +82,8 @@ class Model(Node):
     _static = ("function", "layout", "unimodal")
 
     def __init__(self, function: Callable[..., Mapping[str, Any]], /, **arguments: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"a model begins with its function, not a {type(function).__name__}")
         try:
             inspect.signature(function).bind(**arguments)
         except TypeError as error:
@@ -72,8 +106,7 @@ class Model(Node):
             )
 
         self.box = Box(flat(lambda p: p.lower), flat(lambda p: p.upper))
-        if len(self.box.lower) > MOST_PARAMETERS:
-            raise ValueError(f"a model can have at most {MOST_PARAMETERS:,} free parameters")
+        check_size(len(self.box.lower), "a model", MOST_PARAMETERS, "free parameters")
         self.start = flat(Parameter.start)
 
     @property
@@ -113,6 +146,7 @@ class Model(Node):
         >>> jl.models.gaussian().with_options(unimodal=False).unimodal
         False
         """
+        check_flag(unimodal, "unimodal")
         return self._with(unimodal=bool(unimodal))
 
     def is_on_bound(self, index: Any, value: Numeric) -> Numeric:
@@ -122,12 +156,8 @@ class Model(Node):
 
     def distributions(self, x: Vector) -> dict[str, Distribution]:
         """The function's result at a flat vector of parameters."""
-        result = self.function(**self.layout.unpack(x), **self.constants)
-        if not isinstance(result, Mapping) or not result:
-            raise TypeError(
-                "the model's function must return a dict of distributions, one for each key of "
-                f"the data, not {type(result).__name__}"
-            )
+        arguments = self.layout.unpack(x) | self.constants
+        result = result_of(self.function, arguments, "the model's function")
         return {key: as_distribution(result[key], f"the model's {key!r}") for key in sorted(result)}
 
     def log_prob(self, params: Mapping[str, Any], data: Mapping[str, Any]) -> Array:
@@ -138,6 +168,7 @@ class Model(Node):
         """
         return log_density(self, self.layout.pack(params), prepare_data(self, data))
 
+    @checks_options
     def sample(
         self, key: Array, params: Mapping[str, Any], *, most_events: int | None = None
     ) -> Data:
@@ -149,6 +180,9 @@ class Model(Node):
         >>> sorted(jl.models.on_off(tau=2).sample(jax.random.key(0), {"s": 3, "b": 1}))
         ['off', 'on']
         """
+        check_key(key)
+        if most_events is not None and not (most_events >= 0 and most_events % 1 == 0):
+            raise ValueError(f"most_events must be a whole number >= 0, not {most_events}")
         structure_of(self).require("can_sample", "sampling", "sample")
         x = self.layout.pack(params)
         if structure_of(self).lists:

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, namespace, require
+from jaxlim._arrays import Numeric, as_float, check_size, is_traced, namespace, require
 from jaxlim._numerics.vectors import Vector
+from jaxlim._options import checks_options
+
+MOST_PARAMETERS = 20_000
 
 
 class Parameter:
@@ -25,6 +29,7 @@ class Parameter:
     Parameter(lower=0.0)
     """
 
+    @checks_options
     def __init__(
         self,
         init: Numeric | None = None,
@@ -50,6 +55,9 @@ class Parameter:
         if len(set(shapes) - {()}) > 1:
             raise ValueError(f"init, lower and upper have different shapes: {shapes}")
         self.shape = max(shapes)
+        if 0 in self.shape:
+            raise ValueError("a vector parameter needs at least one element in init, lower, upper")
+        check_size(math.prod(self.shape), "a model", MOST_PARAMETERS, "free parameters")
         if not is_traced(self.lower, self.upper, self.init):
             self._check_range()
 
@@ -57,6 +65,10 @@ class Parameter:
         if self.choices.ndim != 1 or not self.choices.size or np.ndim(self.init):
             raise ValueError("choices must be a list of numbers, for a scalar parameter")
         require(xp.isfinite(self.choices), self.choices, "choices", "it must be finite")
+        if not is_traced(self.choices):  # A repeated one would weigh double in a posterior.
+            values, counts = np.unique(self.choices, return_counts=True)
+            for value in values[counts > 1]:
+                raise ValueError(f"choices holds {value:g} more than once")
         inside = (self.choices >= self.lower) & (self.choices <= self.upper)
         require(inside, self.choices, "choices", "it must lie between lower and upper")
         if self.init is not None:
@@ -143,9 +155,14 @@ class Layout:
         return np.repeat([getattr(slot, option) for slot in self.slots], sizes).astype(bool)
 
     def index(self, name: str) -> int:
+        if not isinstance(name, str):
+            raise TypeError(
+                f"a parameter is named by a text, such as {(*self.names, 's')[0]!r}, "
+                f"not {reprlib.repr(name)}"
+            )
         if name in self.names:
             return self.names.index(name)
-        if isinstance(name, str) and name in self.spans:
+        if name in self.spans:
             first = self.names[self.spans[name].start]
             raise ValueError(f"{name!r} is a vector: name one element, such as {first!r}")
         raise unknown_name(name, "a free parameter of the model", self.names)
@@ -164,7 +181,7 @@ class Layout:
     def locate(self, values: Mapping[str, Any]) -> tuple[tuple[int, ...], Numeric]:
         """The flat indices and values of some parameters, named whole or by element."""
         if not isinstance(values, Mapping):
-            raise TypeError(f"parameter values must be a dict by name, not {values!r}")
+            raise TypeError(f"parameter values must be a dict by name, not {reprlib.repr(values)}")
         indices: list[int] = []
         parts = [np.zeros(0)]
         shapes = {slot.name: slot.shape for slot in self.slots}
@@ -183,6 +200,6 @@ class Layout:
     def pack(self, values: Mapping[str, Any]) -> Numeric:
         """The flat vector, from a value for every parameter."""
         indices, flat = self.locate(values)
-        if missing := [name for i, name in enumerate(self.names) if i not in set(indices)]:
+        if missing := [self.names[i] for i in sorted(set(range(len(self.names))) - set(indices))]:
             raise ValueError(f"no value is given for {', '.join(map(repr, missing[:20]))}")
         return flat[np.argsort(np.array(indices, int))]

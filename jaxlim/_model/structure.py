@@ -1,13 +1,23 @@
 """What can be known about a model without evaluating it, and the checks of data against that."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, placeholder, require, signature, to_host
+from jaxlim._arrays import (
+    Numeric,
+    as_float,
+    check_size,
+    is_traced,
+    placeholder,
+    require,
+    signature,
+    to_host,
+)
 from jaxlim._model.distribution import Distribution
 from jaxlim._model.event_lists import check_events, check_window, prepare_events
 from jaxlim._model.events import Events
@@ -71,6 +81,7 @@ def _structure(key: Any) -> Structure:
             found[name] = Datum(
                 each.shape, each.discrete, each.lowest, *abilities, each.is_auxiliary
             )
+            check_size(math.prod(found[name].shape or ()), f"the model's {name!r}")
             if isinstance(each, Events):
                 found[name] = found[name]._replace(is_list=True, partitions=each.partitions)
 
@@ -120,6 +131,34 @@ def list_outlines(model: Likelihood, x: Vector) -> dict[str, tuple[Numeric, Nume
     return outlines
 
 
+def _is_histogram(value: Any) -> bool:
+    return hasattr(value, "axes") and callable(getattr(value, "values", None))
+
+
+def bin_contents(value: Any) -> Any:
+    """Of a histogram that follows the UHI protocol. Anything else stays as it is."""
+    return value.values() if _is_histogram(value) else value
+
+
+@functools.lru_cache(maxsize=512)
+def _density_shape(key: Any, name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def density(model: Likelihood, x: Numeric) -> Numeric:
+        return model.distributions(model.start)[name].log_prob(x)
+
+    return jax.eval_shape(density, placeholder(key), jax.ShapeDtypeStruct(shape, np.float64)).shape
+
+
+def _check_shape(model: Likelihood, key: str, shape: tuple[int, ...], batch: bool) -> None:
+    wanted = structure_of(model)[key].shape
+    if wanted is None:  # A hand-written density broadcasts, and would count a datum many times.
+        wanted = _density_shape(signature(model), key, shape)
+        wanted = wanted if math.prod(wanted) > max(math.prod(shape), 1) else shape
+    if shape != wanted:
+        hint = " (for many data sets, pass batch=True)" * (not batch and shape[1:] == wanted)
+        hint *= len(shape) > len(wanted)
+        raise ValueError(f"data[{key!r}] has shape {shape}, but the model gives {wanted}{hint}")
+
+
 def prepare_data(model: Likelihood, data: Mapping[str, Any], batch: bool = False) -> Data:
     """Check the data and convert them to floats. A bad element of a batch fails alone, later."""
     structure = structure_of(model)
@@ -133,9 +172,8 @@ def prepare_data(model: Likelihood, data: Mapping[str, Any], batch: bool = False
         name = f"data[{key!r}]"
         if key not in data:
             raise ValueError(f"{name} is missing: the model has {list(structure)}")
-        is_histogram = hasattr(data[key], "axes") and callable(getattr(data[key], "values", None))
         if datum.is_list:
-            if is_histogram:
+            if _is_histogram(data[key]):
                 raise TypeError(f"{name} must be a list of events, not a histogram")
             values = prepared[key] = prepare_events(data[key], name, datum.partitions, batch)
             if not is_traced(model):
@@ -143,20 +181,18 @@ def prepare_data(model: Likelihood, data: Mapping[str, Any], batch: bool = False
                 if not batch and not is_traced(values):
                     check_events(values, name, window, datum.partitions)
             continue
-        values = prepared[key] = as_float(data[key].values() if is_histogram else data[key], name)
+        values = prepared[key] = as_float(bin_contents(data[key]), name)
         if batch and not values.ndim:
             raise ValueError(f"with batch=True, {name} needs a first axis that counts data sets")
-        if datum.shape not in (None, values.shape[batch:]):
-            hint = " (for many data sets, pass batch=True)" * (values.shape[1:] == datum.shape)
-            raise ValueError(
-                f"{name} has shape {values.shape[batch:]}, but the model gives {datum.shape}"
-                + hint * (not batch)
-            )
+        if datum.shape != (shape := values.shape[bool(batch) :]):
+            _check_shape(model, key, shape, batch)
         if not batch and not is_traced(values):
             require(np.isfinite(values), values, name, "data must be finite numbers")
             require(values >= datum.lowest, values, name, "it cannot be negative")
             if datum.discrete:
                 require(values <= LARGEST_COUNT, values, name, f"the limit is {LARGEST_COUNT:g}")
+        elif datum.discrete and not is_traced(values) and (values > LARGEST_COUNT).any():
+            prepared[key] = np.where(values > LARGEST_COUNT, np.nan, values)
     if batch and len(lengths := {len(values) for values in prepared.values()}) > 1:
         raise ValueError(f"the data have different numbers of data sets: {sorted(lengths)}")
     return prepared

@@ -6,10 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Node, Numeric, as_float, is_traced, require
+from jaxlim._arrays import Node, Numeric, as_float, as_number, check_size, is_traced, require
 from jaxlim._model.distribution import Distribution
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import Parameter
+from jaxlim._options import checks_options
 from jaxlim._results.fits import Scan
 
 MOST_POINTS = 1_000_000
@@ -48,8 +49,7 @@ def _checked(grid: Any, statistic: Any) -> tuple[np.ndarray, np.ndarray]:
             "the grid and the statistic must be two lists of the same length, not of shapes "
             f"{grid.shape} and {statistic.shape}"
         )
-    if len(grid) > MOST_POINTS:
-        raise ValueError(f"a table can have at most {MOST_POINTS:,} points, not {len(grid):,}")
+    check_size(len(grid), "a table", MOST_POINTS, "points")
     require(np.isfinite(grid), grid, "grid", "it must be finite")
     require(statistic > -np.inf, statistic, "statistic", "it must be -2 ln of a likelihood")
     nodes, firsts, owners = np.unique(grid, return_index=True, return_inverse=True)
@@ -157,7 +157,7 @@ def _bound(spline: Spline, side: int, given: Numeric | None) -> Numeric:
     """A physical bound, or else the edge, if what lies beyond it can be done without."""
     name, edge = ("lower", "upper")[side], (spline.lower, spline.upper)[side]
     if given is not None:
-        given = as_float(given, name)
+        given = as_number(given, name)
         is_inside = (given >= spline.lower) & (given <= spline.upper)
         require(is_inside, given, name, f"the table goes from {spline.lower} to {spline.upper}")
         return given
@@ -174,6 +174,7 @@ def _tabulated(spline: Spline, **parameter: Numeric) -> dict[str, Any]:
     return {"table": Tabulated(spline(*parameter.values()))}
 
 
+@checks_options
 def tabulated(
     grid: Scan | Numeric,
     statistic: Numeric | None = None,

@@ -1,17 +1,18 @@
 """Comparisons of hypotheses by their likelihoods at the observed data."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, require, special
+from jaxlim._arrays import Numeric, as_float, as_number, is_traced, require, special
 from jaxlim._fit import fit
-from jaxlim._inference.calls import as_level, as_number
+from jaxlim._inference.calls import as_level
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import unknown_name
 from jaxlim._model.structure import structure_of
 from jaxlim._numerics.chi_square import log_chi_square_tail
+from jaxlim._options import checks_options
 from jaxlim._results.pvalue import PValue
 from jaxlim._results.status import Result
 
@@ -71,6 +72,7 @@ class RatioTest(PValue):
         return float(special().chdtri(self.dof, 1 - as_level(cl)))
 
 
+@checks_options
 def likelihood_ratio_test(
     null: Model,
     alternative: Model,
@@ -106,6 +108,8 @@ def likelihood_ratio_test(
         "it must be a positive whole number: the null hypothesis needs fewer free parameters. "
         "For two simple hypotheses use jl.hypotheses.neyman_pearson",
     )
+    free = len(alternative.start)
+    require(count <= free, count, "dof", f"the alternative has only {free} free parameters")
     status, highest = np.int64(0), []
     for name, model in both.items():
         if len(model.start):
@@ -156,8 +160,9 @@ class Odds(Result):
     def ratio(self, first: Any, second: Any) -> float:
         """The likelihood of ``first`` over that of ``second``. Priors play no part."""
         values = self.log_likelihood
-        for name in {first, second} - values.keys():
-            raise unknown_name(str(name), "a hypothesis", map(str, values))
+        for name in first, second:
+            if not isinstance(name, Hashable) or name not in values:
+                raise unknown_name(str(name), "a hypothesis", map(str, values))
         with np.errstate(over="ignore"):
             return float(np.exp(values[first] - values[second]))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxlim._arrays import Numeric, take, to_host
+from jaxlim._arrays import Numeric, check_size, take, to_host
 from jaxlim._inference.calls import as_level, on_host
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.strategy import Strategy
@@ -19,6 +19,7 @@ from jaxlim._neyman.enumeration import Enumeration, can_enumerate
 from jaxlim._neyman.quadrature import Quadrature, can_integrate
 from jaxlim._neyman.runs import AUTOMATIC_CAP, Precision
 from jaxlim._neyman.toys import Toys
+from jaxlim._options import checks_options
 from jaxlim._results.formatting import percent
 from jaxlim._results.status import Result, Status, flag, warn_of_failures
 from jaxlim.hypotheses._likelihoods import check_comparable, log_likelihood
@@ -86,6 +87,7 @@ class NeymanPearson(Result):
         )
 
 
+@checks_options
 def neyman_pearson(
     null: Model,
     alternative: Model,
@@ -113,8 +115,7 @@ def neyman_pearson(
     both = {"null": null, "alternative": alternative}
     check_comparable(both, simple=True)
     cl, precision = float(as_level(cl)), Precision.checked(toys, rtol, seed)
-    if (precision.fixed_toys or 0) > _MOST_TOYS:
-        raise ValueError(f"this test can hold at most {_MOST_TOYS:,} toys")
+    check_size(precision.fixed_toys or 0, "this test", _MOST_TOYS, "toys")
     model = paired(null, alternative)
     with on_host(progress, "Neyman-Pearson test"):
         data = prepare_data(model, _typical_data(null) if like is None else like)

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, require, special
+from jaxlim._arrays import Numeric, as_float, common_shape, is_traced, require, special
 from jaxlim._model.poisson_terms import poisson_log_prob, saturated
 from jaxlim._model.structure import LARGEST_COUNT
 
@@ -18,6 +18,7 @@ def _checked(on: Numeric, off: Numeric, tau: Numeric) -> tuple[Numeric, ...]:
         valid = (count >= 0) & (count <= LARGEST_COUNT)
         require(valid, count, name, f"a count must lie between 0 and {LARGEST_COUNT:g}")
     require((tau > 0) & (tau < np.inf), tau, "tau", "it must be finite and > 0")
+    common_shape(on=on, off=off, tau=tau)
     return tuple(np.broadcast_arrays(on, off, tau))
 
 
