@@ -1,10 +1,11 @@
 """What an experiment can expect to find."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, require
+from jaxlim._arrays import Numeric, as_float, as_number, is_traced, require
 from jaxlim._results.formatting import quote
 from jaxlim._results.interval import Interval
 from jaxlim._results.status import Result, Status, flag
@@ -16,6 +17,12 @@ _ONE_SIGMA_BELOW = 0.15865525393145707
 def weighted_quantile(values: np.ndarray, weights: np.ndarray, levels: Any) -> Any:
     """The lowest of the ordered values at which the sum of the weights reaches each level."""
     return values[weights.cumsum().searchsorted(levels - 1e-12).clip(max=len(values) - 1)]
+
+
+def statistical_choices(procedure: str) -> list[str]:
+    """Each of the procedures in a sentence, up to the clause that says how it was computed."""
+    computing = r"[,;] [^,;]*(exact by|pooled|toys|quadrature|Monte Carlo|improper|the status).*"
+    return [re.sub(computing, "", text) for text in procedure.split("; or ")]
 
 
 class Sensitivity(Result):
@@ -73,12 +80,15 @@ class Sensitivity(Result):
         """The share of experiments that reach a value: for a significance, the power."""
         values, weights = self._distribution()
         above = np.append(weights[::-1].cumsum()[::-1], 0.0).clip(max=1)
-        return above[values.searchsorted(as_float(value, "the value"))] if self.ok else np.nan
+        value = as_float(value, "the value")
+        found = above[values.searchsorted(value)]
+        return np.where(np.isnan(value) | (not self.ok), np.nan, found)[()]
 
     def constrain(self, interval: Interval, power: float = _ONE_SIGMA_BELOW) -> Interval:
         """The power-constrained limit (Cowan, Cranmer, Gross and Vitells, arXiv:1105.3166).
 
         A value stays excluded only if at least a share ``power`` of these experiments exclude it.
+        The interval must come from this study's method, options and level.
 
         >>> model, method = jl.models.poisson(b=3), jl.profile.interval
         >>> found = jl.sensitivity(method, model, {"s": 0}, "s", cl=0.9)
@@ -89,6 +99,13 @@ class Sensitivity(Result):
             raise ValueError(f"the {self.quantity} cannot constrain {interval!r}")
         if not np.allclose(interval.cl, self.cl, rtol=1e-9, atol=0):
             raise ValueError(f"the interval's level differs from that of the {self.quantity}")
+        for procedure in statistical_choices(interval.procedure):
+            if procedure not in self.method:
+                raise ValueError(
+                    "the study must use the interval's own method and options. The interval: "
+                    f"{procedure}. The study: {self.method}"
+                )
+        power = float(as_number(power, "power"))
         require(np.array(0 < power < 1), power, "power", "it must lie between 0 and 1")
         side = 1 if self.end == "upper" else -1
         floor = self.quantile(power if side > 0 else 1 - power)

@@ -20,9 +20,10 @@ from jaxlim._results.comparison import Comparison
 from jaxlim._results.interval import Interval
 from jaxlim._results.status import NumericalWarning, warn_of_failures
 from jaxlim._run.progress import counting, reporting
+from jaxlim.studies._own_methods import as_interval
 from jaxlim.studies.methods import METHODS
 
-Function = Callable[..., Interval]
+Function = Callable[..., Any]
 
 
 @long_call
@@ -46,8 +47,8 @@ def compare(
     """The interval of every method that applies, and the reason for each that does not.
 
     ``methods`` picks some by the names in ``jaxlim.studies.methods.METHODS``. As a dict, it gives
-    labels to such names or to your own functions, called as ``method(model, data, poi, cl=cl)``.
-    The other options go to the named methods that have them.
+    labels to such names or to your own functions, called as ``method(model, data, poi, cl=cl)``,
+    which may return two ends. The other options go to the named methods that have them.
 
     >>> names = ["unified", "profile"]
     >>> jl.compare(jl.models.on_off(tau=2), {"on": 6, "off": 2}, "s", cl=0.9, methods=names)
@@ -68,9 +69,9 @@ def compare(
 
     def job(label: str) -> Interval | str:
         if callable(method := chosen[label]):
-            found = method(model, data, poi, cl=cl)
-            if not isinstance(found, Interval) or not found.is_single:
-                raise TypeError(f"the method {label!r} must return one jl.Interval, not {found!r}")
+            found = as_interval(method(model, data, poi, cl=cl), poi, cl)
+            if not found.is_single:
+                raise TypeError(f"the method {label!r} must return one interval, not {found!r}")
             return found
         if methods is None and METHODS[method].treats_nuisance and len(model.start) == 1:
             return "it differs from another method only if there are nuisance parameters"
@@ -102,6 +103,6 @@ def _chosen(methods: Any) -> dict[str, Any]:
     for label, method in methods.items():
         if not isinstance(label, str):
             raise TypeError(f"methods= takes names, or a dict from labels to functions: {label!r}")
-        if not callable(method) and method not in METHODS:
+        if not callable(method) and not (isinstance(method, str) and method in METHODS):
             raise unknown_name(method, "the name of a method", METHODS)
     return dict(methods)

@@ -16,17 +16,23 @@ from jaxlim._results.formatting import percent
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
 from jaxlim._results.sensitivity import Sensitivity
-from jaxlim._results.status import Result
+from jaxlim.studies._own_methods import as_interval
 from jaxlim.studies._sensitivity.study import Reading, study
 
 
-def _bound(method: Any, example: str, target: Any, options: dict[str, Any]) -> Callable[..., Any]:
+def _bound(
+    method: Any, target: Any, options: dict[str, Any], checked: Callable[[Any], Any]
+) -> Callable[..., Any]:
     """As a function of the model and the data, with ``batch`` if the method has it."""
     if not callable(method):
-        raise TypeError(f"the method must be a function such as {example}, not {method!r}")
+        raise TypeError(
+            f"the method must be a function, such as jl.profile.interval or pvalue, not {method!r}"
+        )
+    if "batch" in options:
+        raise TypeError("the method is called for many data sets, so leave out batch=")
 
     def call(model: Model, data: Any, batch: bool = False) -> Any:
-        return method(model, data, target, **options, **({"batch": True} if batch else {}))
+        return checked(method(model, data, target, **options, **({"batch": True} if batch else {})))
 
     if "batch" in inspect.signature(method).parameters:
         return call
@@ -37,14 +43,17 @@ def _keywords(method: Any, options: dict[str, Any]) -> tuple[Any, ...]:
     return options, method.keywords if isinstance(method, functools.partial) else None
 
 
-def _check_kind(result: Any, kind: type[Result]) -> None:
-    if not isinstance(result, kind):
-        raise TypeError(f"the method must return a jl.{kind.__name__}, not {type(result).__name__}")
+def _as_pvalue(result: Any) -> PValue:
+    if not isinstance(result, PValue):
+        raise TypeError(f"the method must return a jl.PValue, not {type(result).__name__}")
+    if getattr(result, "symbol", "") == "CLs":
+        raise ValueError("CLs is a ratio of tails, with no significance: give statistic='q0'")
+    return result
 
 
 @long_call
 def sensitivity(
-    method: Callable[..., Interval],
+    method: Callable[..., Any],
     model: Model,
     truth: Mapping[str, Any],
     poi: str,
@@ -52,7 +61,7 @@ def sensitivity(
     cl: float,
     end: str = "upper",
     data: Mapping[str, Any] | None = None,
-    toys: int | None = None,
+    toys: int | str | None = None,
     seed: int = 0,
     progress: bool | None = None,
     executor: Executor = None,
@@ -61,9 +70,10 @@ def sensitivity(
 ) -> Sensitivity:
     """The mean and median of an interval's upper or lower ``end``, with 1 and 2 sigma bands.
 
-    ``method`` is any ``interval`` function, and gets the ``options``. ``truth`` holds the value of
-    every parameter; with ``data``, those left out are fitted. The result is exact for a few counts
-    or one continuous datum, and otherwise from ``toys``. It works under ``grad``.
+    ``method`` is any ``interval`` function, or your own, which may return two ends; it gets the
+    ``options``. ``truth`` holds the value of every parameter; with ``data``, those left out are
+    fitted. The result is exact for a few counts or one continuous datum, and otherwise from
+    ``toys``. It works under ``grad``.
 
     >>> jl.sensitivity(jl.profile.interval, jl.models.poisson(b=3), {"s": 0}, "s", cl=0.9)
     expected upper limit on s at 90 % CL: median 3.81, mean 4.06
@@ -76,7 +86,6 @@ def sensitivity(
     fallback = bounds[1 - column]  # An empty interval excludes every value.
 
     def read(result: Interval) -> Reading:
-        _check_kind(result, Interval)
         plain = frozen(result)
         is_empty = np.asarray(plain.empty)
         values = np.where(is_empty, frozen(fallback), getattr(plain, end))
@@ -84,7 +93,7 @@ def sensitivity(
         return Reading(values, terms, plain.error[..., column], is_empty)
 
     return study(
-        _bound(method, "jl.profile.interval", poi, {"cl": cl, **options}),
+        _bound(method, poi, {"cl": cl, **options}, lambda found: as_interval(found, poi, cl)),
         *(read, model, truth, data, (toys, seed), (cl, _keywords(method, options)), progress),
         quantity=f"{end} limit on {poi} at {percent(float(frozen(cl)))} CL",
         poi=poi,
@@ -102,7 +111,7 @@ def discovery(
     null: Mapping[str, Any],
     *,
     data: Mapping[str, Any] | None = None,
-    toys: int | None = None,
+    toys: int | str | None = None,
     seed: int = 0,
     progress: bool | None = None,
     executor: Executor = None,
@@ -120,9 +129,6 @@ def discovery(
     """
 
     def read(result: PValue) -> Reading:
-        _check_kind(result, PValue)
-        if getattr(result, "symbol", "") == "CLs":
-            raise ValueError("CLs is a ratio of tails, with no significance: give statistic='q0'")
         plain = frozen(result)
         with np.errstate(all="ignore"):
             sigma = np.maximum(plain.sigma, 0)
@@ -136,7 +142,7 @@ def discovery(
     if not isinstance(null, Mapping):
         raise TypeError(f"the null must be a dict such as {{'s': 0}}, not {null!r}")
     return study(
-        _bound(method, "jl.profile.pvalue", null, options),
+        _bound(method, null, options, _as_pvalue),
         *(read, model, truth, data, (toys, seed), (null, _keywords(method, options)), progress),
         quantity=f"significance against the null value of {', '.join(map(str, null))}",
         poi="",

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtri
 
-from jaxlim._arrays import Numeric, take
+from jaxlim._arrays import Numeric, check_size, take
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.slopes import with_leaves
 from jaxlim._model.model import Model, log_density
@@ -21,7 +21,7 @@ from jaxlim._neyman.toys import Toys
 from jaxlim._run.lanes import map_lanes
 
 MOST_OUTCOMES = 10_000
-DEFAULT_TOYS = 2000
+DEFAULT_TOYS, MOST_TOYS = 2000, 2_000_000  # All are held in memory.
 DEVIATIONS = np.linspace(-5, 5, 121)  # Of one continuous datum, as quantiles of a Gaussian.
 _LEFT_OUT = 1e-7  # The probability of the outcomes that are skipped.
 
@@ -75,6 +75,8 @@ def experiments_at(fitter: Fitter, point: np.ndarray, toys: int | None, seed: in
             pass
     structure_of(fitter.model).require("can_sample", "a study with toys", "sample")
     toys = toys or DEFAULT_TOYS
+    check_size(toys, "a study", MOST_TOYS, "toys")
+    check_size(toys * sum(map(np.size, fitter.data.values())), "the data of all a study's toys")
     data = Toys(fitter, seed, toys).draw_at(np.tile(point, (toys, 1)), 0)
     description = f"from {toys:,} toys (seed {seed})"
     return Experiments(data, np.full(toys, 1 / toys), toys, False, description)

@@ -15,7 +15,7 @@ from jaxlim._inference.slopes import moving_places, warn_of_no_slope, with_slope
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.model import Model
 from jaxlim._neyman.runs import Precision
-from jaxlim._results.sensitivity import Sensitivity
+from jaxlim._results.sensitivity import Sensitivity, statistical_choices
 from jaxlim._results.status import NumericalWarning, Status, flag, warn_of_failures
 from jaxlim._run.progress import counting, reporting
 from jaxlim.studies._coverage.calls import as_batch, one_of
@@ -166,7 +166,8 @@ def study(
         f"{n} = {x:.4g}" for n, x in zip(model.layout.names[:8], centre, strict=False)
     )
     names += ", ..." * (len(centre) > 8) + " (the others fitted to the data)" * (data is not None)
-    first = results[0][0]
+    texts = (getattr(each, "procedure", each.method).rstrip(".") for each, _ in results)
+    procedure = "; or ".join({tuple(statistical_choices(text)): text for text in texts}.values())
     result = Sensitivity(
         (numbers[0], numbers[1:]),
         np.hypot(found.errors, noise),
@@ -176,7 +177,7 @@ def study(
         status=np.int64(status),
         method=(
             f"Distribution of the {labels['quantity']} for data at {names}, "
-            f"{experiments.description}. {getattr(first, 'procedure', first.method).rstrip('.')}."
+            f"{experiments.description}. {procedure}."
         ),
         **labels,
     )
