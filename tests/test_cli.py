@@ -51,6 +51,11 @@ def test_unified_is_the_published_convention():
     assert halved["pieces"] == [[0, 2 * found["unified"]["upper"]]]
 
 
+def test_a_count_beyond_the_published_tables():
+    found = as_json("poisson 1e10 --cl 0.9 -m unified")
+    assert ends(found) == pytest.approx(1e10 + 1e5 * stats.norm.ppf([0.05, 0.95]), abs=1.2e4)
+
+
 @pytest.mark.parametrize("options", ["--tau 2 --cl 0.9", "--alpha 0.5 --cl 90%"])
 def test_onoff(options):
     found = as_json(f"onoff 6 2 {options} --method unified")

@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import numpy as np
 import typer
 
 import jaxlim as jl
@@ -74,16 +73,14 @@ def is_published(name: str, is_plain_count: bool, toys: int | None) -> bool:
     return is_plain_count and toys is None and name.strip().lower() == "unified"
 
 
-def options_of(labels: Iterable[str], is_plain_count: bool, toys: int | None) -> set[str]:
-    """The options that at least one of the methods acts on."""
+def options_of(names: Iterable[str]) -> set[str]:
+    """The options that at least one of the library's methods acts on."""
     from jaxlim.studies.methods import METHODS
 
     taken: set[str] = set()
-    for label in labels:
-        if not is_published(label, is_plain_count, toys):
-            method = METHODS[known_name(label, is_plain_count)]
-            unused = {"toys", "rtol", "seed"} if method.options.get("asymptotic") else set()
-            taken |= inspect.signature(method.function).parameters.keys() - unused
+    for method in map(METHODS.__getitem__, names):
+        unused = {"toys", "rtol", "seed"} if method.options.get("asymptotic") else set()
+        taken |= inspect.signature(method.function).parameters.keys() - unused
     return taken
 
 
@@ -97,12 +94,15 @@ def published(
     model: "Model", data: Mapping[str, Any], poi: str, *, cl: float, batch: bool = False
 ) -> "Interval":
     """As a method, for the ready-made models of one count."""
+    (n,), constants = data.values(), model.constants
+    return published_interval(n, constants["b"], constants.get("eff", 1.0), cl)
+
+
+def _is_within_tables(experiment: Experiment) -> bool:
+    """Beyond them the plain construction serves, as their lengthening no longer matters."""
     from jaxlim._neyman.poisson_table import MAX_COUNT
 
-    (n,), constants = data.values(), model.constants
-    if np.max(n, initial=constants["b"]) > MAX_COUNT:  # There the lengthening no longer matters.
-        return jl.unified.interval(model, data, poi, cl=cl, batch=batch)
-    return published_interval(n, constants["b"], constants.get("eff", 1.0), cl)
+    return max(*experiment.data.values(), experiment.model.constants["b"]) <= MAX_COUNT
 
 
 def prior_option(prior: str | None, names: Sequence[str], poi: str) -> dict[str, Any]:
@@ -140,10 +140,12 @@ def apply_methods(
     names = {label: known_name(label, is_plain_count) for label in labels}
     options |= sampling.given() | prior_option(choice.prior, labels, poi)
     methods: dict[str, Any] = {
-        label: published if is_published(label, is_plain_count, sampling.toys) else name
+        label: published
+        if is_published(label, is_plain_count, sampling.toys) and _is_within_tables(experiment)
+        else name
         for label, name in names.items()
     }
-    taken = options_of(labels, is_plain_count, sampling.toys)
+    taken = options_of(name for name in methods.values() if name is not published)
     sampling.check_use(taken, ", ".join(labels))
     with long_run.started() as running:
         if len(methods) > 1:

@@ -79,7 +79,8 @@ def loaded(path: Path, changes: Changes) -> Iterator[Experiment]:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is for the result.
             yield _experiment(path, runpy.run_path(str(path)), changes)
     except SyntaxError as error:
-        raise ValueError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+        place = f"{error.filename}, line {error.lineno}" if error.filename else path
+        raise ValueError(f"{place}: {error.msg}") from None
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         if not (lines := [frame.lineno for frame in frames if frame.filename == str(path)]):

@@ -114,7 +114,7 @@ def table(
         check_unread(header, {*options, *renamed})
         names = [known_name(method, header.kind == "poisson")]
         prior_option(prior, names, "")
-        sampling.check_use(options_of(names, False, None), method)
+        sampling.check_use(options_of(names), method)
         fixed = tuple((name, value) for name, value in options.items() if name not in RULES)
         recipe = Recipe(header.kind, method, cl, prior, fixed, tuple(sampling.given().items()))
         used = (f"{name} from {header.names[i].strip()!r}" for name, i in header.places.items())

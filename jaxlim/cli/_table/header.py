@@ -140,8 +140,9 @@ def find_header(lines: Sequence[str], renamed: Mapping[str, str]) -> Header:
     if best is None:
         raise ValueError(
             "no header was found: it needs the columns n_on and n_off, or n, or x. "
-            "Name other columns with --column, as in --column on=signal_counts. The file must be "
-            "text: for any but UTF-8, name the encoding, as in --encoding utf-16"
+            "Name other columns with --column, as in --column on=signal_counts. Save a "
+            "spreadsheet as CSV; for text that is not UTF-8, name its encoding, as in "
+            "--encoding utf-16"
         )
     header, columns = best
     for quantity, name in renamed.items():
