@@ -17,6 +17,7 @@ from jaxlim._run.threads import in_task
 __all__ = ["lanes_for", "map_lanes", "map_traced"]
 
 _PORTABLE_BLOCKS = 16
+_ALIGNMENT = 64
 
 
 def map_traced(function: Function, shared: Any, items: Any) -> Any:
@@ -42,12 +43,19 @@ def _program(function: Function, shared: Any, items: Any, lanes: int | None) -> 
     return program_for(function, signature(shared), item_key, lanes, count, device), count
 
 
+def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """XLA reads such an array where it lies, and copies any other."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
 def _fill(program: Program, shared: Any, items: Any, outputs: Any, start: int, stop: int) -> None:
     lanes, chunks = program.lanes, program.chunks
     size, used = stop - start, -((start - stop) // lanes)
 
     def pad(values: np.ndarray) -> np.ndarray:
-        block = np.empty((chunks * lanes, *values.shape[1:]), values.dtype)
+        block = _aligned_empty((chunks * lanes, *values.shape[1:]), values.dtype)
         block[:size] = values[start:stop]
         block[size : used * lanes] = values[stop - 1]
         return block.reshape(chunks, lanes, *values.shape[1:])

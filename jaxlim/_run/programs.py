@@ -13,9 +13,10 @@ import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.sharding import make_single_device_sharding
 
-from jaxlim._arrays import placeholder, take
+from jaxlim._arrays import is_traced, placeholder, take
 from jaxlim._run import devices
 from jaxlim._run.threads import core_count
+from jaxlim._run.trigonometry import with_quick_sines
 
 Function = Callable[[Any, Any], Any]
 
@@ -83,6 +84,11 @@ class Program:
         self, function: Function, shared: Any, item: Any, lanes: int | None, width: int, device: Any
     ) -> None:
         self._single, self._shared, self._item = jitted(function), shared, item
+        if is_traced(jax.make_jaxpr(self._single)(shared, item).consts):
+            raise TypeError(
+                "a function has captured a value that grad, jit, vmap or jl.batch is tracing: "
+                "pass it as an argument, as in jl.Model(function, s=jl.Parameter(), b=b)"
+            )
         self.outputs = jax.eval_shape(self._single, shared, item)
         largest = _ELEMENTS_PER_CHUNK // lanes if lanes else largest_array(function, shared, item)
         numbers = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves((item, self.outputs)))
@@ -90,6 +96,7 @@ class Program:
             self._fit_to_memory(device, width, 8 * (numbers + _LIVE_ARRAYS * largest))
             return
         self.lanes = lanes or lanes_for(largest)
+        self._single = with_quick_sines(self._single, shared, item)
         fitting = _BLOCK_BYTES // max(8 * self.lanes * numbers, 1)
         self.chunks = min(max(fitting, 1), _CHUNKS_PER_BLOCK)
         self.run = self._compiled(self._in_chunks, device)

@@ -1,0 +1,43 @@
+"""The kernels' runner changes how a function is computed, and never its values."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxlim._run.lanes import map_lanes
+from jaxlim._run.trigonometry import with_quick_sines
+
+pytestmark = pytest.mark.core
+
+
+def waves(_, x):
+    """With the functions inside a loop, a branch and a derivative."""
+    sine = jax.lax.fori_loop(0, 1, lambda _, v: jnp.sin(v), x)
+    cosine = jax.lax.cond(x[0] != 0.5, jnp.cos, jnp.zeros_like, x)
+    return {"sin": sine, "cos": cosine, "slope": jax.grad(lambda v: jnp.sin(v).sum())(x)}
+
+
+def test_sines_are_replaced():
+    quick = with_quick_sines(jax.jit(waves), None, np.ones(64))
+    text = jax.jit(quick).lower(None, np.ones(64)).as_text()
+    assert "stablehlo.sine" not in text
+    assert "stablehlo.cosine" not in text
+
+
+def test_quick_sines_keep_their_digits():
+    rng = np.random.default_rng(0)
+    x = rng.choice([-1, 1], (200, 64)) * 10 ** rng.uniform(-12, 6, (200, 64))
+    x[0] = np.pi / 2 * np.arange(64)  # The zeros, where only the reduction's last part is left.
+    found = map_lanes(waves, None, x)
+    for name, exact in (("sin", np.sin), ("cos", np.cos), ("slope", np.cos)):
+        np.testing.assert_allclose(found[name], exact(x), rtol=1e-15)
+    assert found["cos"][0, 0] == 1
+
+
+def test_quick_sines_of_huge_angles_are_as_good_as_the_angles():
+    x = np.append(np.geomspace(1e6, 1e300, 125), [np.inf, -np.inf, np.nan]).reshape(2, 64)
+    found, finite = map_lanes(waves, None, x)["sin"], np.isfinite(x)
+    assert np.isnan(found[~finite]).all()
+    assert (abs(found[finite]) <= 1).all()
+    assert (abs(found[finite] - np.sin(x[finite])) <= np.spacing(x[finite])).all()
