@@ -25,7 +25,7 @@ from jaxlim._run.tasks import run_spans, span_size
 MOST_TOYS = 4_000_000_000
 
 _SHARE_AT_TESTED_POINTS = 0.2
-_LARGEST_BLOCK = 8192
+_LARGEST_BLOCK = 32768
 _LITTER = 16  # Toys drawn from one evaluation of the model.
 _NUMBERS_PER_BLOCK = 1 << 21
 _MOST_EVENTS_AT_ONCE = 1 << 27

@@ -10,6 +10,7 @@ from jaxlim._inference.profiling import holding
 from jaxlim._inference.starts import GROUP_SIZE
 from jaxlim._neyman.atlas import Atlas
 from jaxlim._neyman.ensemble import data_count
+from jaxlim._neyman.rough_fits import rough_fits
 from jaxlim._numerics.objective import CONVERGED, UNCONVERGED, Box, Minimum
 
 _NUMBERS_PER_SEARCH = 1 << 22
@@ -24,7 +25,7 @@ class Effort(NamedTuple):
     free: int = 0
     conditional: int = 0
     atlas: Atlas | None = None
-    tolerance: float | None = None  # In place of the usual one.
+    tolerance: float | None = None  # Of rough fits, in place of the usual one.
 
 
 class Trials(NamedTuple):
@@ -42,6 +43,8 @@ class Trials(NamedTuple):
         return data_count(self.fitter.data)
 
     def _fits(self, fitter: Fitter, starts: np.ndarray, box: Box, groups: int) -> Minimum:
+        if not groups and self.effort.tolerance:
+            return rough_fits(fitter, starts, box)
         if not groups:
             return fitter.fits(starts[:, None], box, None, 0)
         guesses = np.stack(np.broadcast_arrays(starts, self.peak.best.x), axis=1)
@@ -102,4 +105,6 @@ class Trials(NamedTuple):
         # Starting from the best conditional fit, the ratio cannot come out above 1.
         best = self.free(fixed.x[np.arange(self.count), costs.argmin(axis=1)])
         failed = (fixed.state == UNCONVERGED) | ~best.converged[:, None]
+        if self.effort.tolerance:  # A rough fit starts elsewhere, and may meet a lesser maximum.
+            failed |= (best.cost > costs.min(axis=1) + self.effort.tolerance)[:, None]
         return np.where(failed, np.nan, 2 * np.maximum(costs - best.cost[:, None], 0)), best
