@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -169,14 +170,20 @@ class Layout:
 
     def unpack(self, x: Vector) -> dict[str, Numeric]:
         """Values by name. The last axis of an array counts the scalars."""
-        values = {}
-        for slot in self.slots:
-            part = x[self.spans[slot.name]] if isinstance(x, tuple) else None
-            if part is None:
-                values[slot.name] = x[..., self.spans[slot.name]].reshape(x.shape[:-1] + slot.shape)
-            else:
-                values[slot.name] = jnp.stack(part).reshape(slot.shape) if slot.shape else part[0]
-        return values
+        if isinstance(x, tuple):
+            parts = (x[span] for span in self.spans.values())
+            return {
+                slot.name: jnp.stack(part).reshape(slot.shape) if slot.shape else part[0]
+                for slot, part in zip(self.slots, parts, strict=True)
+            }
+        if is_traced(x) and self.slots:  # The derivative of each slice would be a padded vector.
+            arrays = jax.lax.split(x, [math.prod(slot.shape) for slot in self.slots], x.ndim - 1)
+        else:
+            arrays = [x[..., span] for span in self.spans.values()]
+        return {
+            slot.name: part.reshape(x.shape[:-1] + slot.shape)
+            for slot, part in zip(self.slots, arrays, strict=True)
+        }
 
     def locate(self, values: Mapping[str, Any]) -> tuple[tuple[int, ...], Numeric]:
         """The flat indices and values of some parameters, named whole or by element."""
