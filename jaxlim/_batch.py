@@ -1,10 +1,12 @@
 """Any JAX function over many inputs."""
 
 import functools
+import numbers
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxlim._arrays import as_array, is_traced
 from jaxlim._jobs.long_call import Checkpoint, Executor, run_as_job
@@ -14,6 +16,8 @@ from jaxlim._results.status import Result, warn_of_failures
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.progress import reporting
 
+_CONSTANT = np.ndarray | np.generic | numbers.Number
+
 
 @functools.lru_cache(maxsize=64)
 def _unpacking(function: Callable[..., Any]) -> Callable[[None, Any], Any]:
@@ -21,7 +25,7 @@ def _unpacking(function: Callable[..., Any]) -> Callable[[None, Any], Any]:
         with explaining("the function of jl.batch"):
             outputs = function(*arguments)
         for leaf in jax.tree.leaves(outputs):
-            if not isinstance(leaf, jax.typing.ArrayLike):
+            if not (isinstance(leaf, jax.Array) or isinstance(leaf, _CONSTANT)):
                 raise TypeError(f"the function must return numbers or results, not {leaf!r}")
         return outputs
 
