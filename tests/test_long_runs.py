@@ -19,7 +19,7 @@ import pytest
 from scipy.stats import norm
 
 import jaxlim as jl
-from jaxlim._jobs import cluster, job
+from jaxlim._jobs import cluster, job, worker
 from jaxlim._jobs.chunks import read_chunk
 from jaxlim._jobs.digests import digest
 from jaxlim._jobs.long_call import long_call
@@ -175,6 +175,15 @@ def test_workers_give_the_same_result_and_compile_once(client, unbroken, eager, 
     assert {misses for _, misses in second.values()} - {0} == {max(m for _, m in first.values())}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the names of threads")
+def test_xla_keeps_to_a_workers_share_of_the_cores(client, eager):
+    pvalue(executor=client)
+    pids = client.run(os.getpid)
+    for address, share in client.nthreads().items():
+        names = [path.read_text() for path in Path(f"/proc/{pids[address]}").glob("task/*/comm")]
+        assert sum("XLAEigen" in name for name in names) <= share
+
+
 def test_batches_run_on_workers_in_64_bits(client, eager):
     x = 1 + np.arange(1e5) * 1e-14
     with cluster.connected(client.scheduler.address, workers=2) as other:
@@ -223,7 +232,7 @@ def test_errors_of_workers_and_of_arguments(client, eager):
     with pytest.raises(TypeError, match=r"distributed\.Client, not a str"):
         pvalue(executor="tcp://127.0.0.1:8786")
     with pytest.raises(RuntimeError, match=r"a worker has jaxlim .* the call has jax 0\.1"):
-        client.submit(cluster._run_group, b"", range(1), ("jax 0.1",)).result()
+        client.submit(worker.run_group, b"", range(1), ("jax 0.1",)).result()
     with pytest.raises(ValueError, match="from 1 to"), cluster.connected(workers=0):
         pass
 

@@ -2,26 +2,17 @@
 
 import collections
 import contextlib
-import ctypes
-import functools
 import math
-import pickle
-import platform
-import threading
 import time
 import uuid
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from jaxlim._jobs.digests import digest
 from jaxlim._jobs.shipping import shipped
+from jaxlim._jobs.worker import run_group, versions
 from jaxlim._run.loops import Loop
-from jaxlim._run.programs import working_time
-from jaxlim._run.threads import as_task, core_count, one_blas_thread
-from jaxlim._storage.origins import library_versions
+from jaxlim._run.threads import core_count
 
 LOOPBACK = "127.0.0.1"
 MOST_WORKERS = 1024
@@ -30,46 +21,6 @@ _SCHEDULER_SECONDS = 0.005  # For each thread, so that a large cluster's schedul
 _GROUPS_PER_THREAD = 4
 _WORTH_SENDING = 0.3  # Seconds of work.
 _BYTES_PER_SECOND = 3e7
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
-_unpacking = threading.Lock()
-
-
-def _versions() -> tuple[str, ...]:
-    return tuple(f"{name} {library_versions()[name]}" for name in ("jaxlim", "jax"))
-
-
-@functools.lru_cache(maxsize=1)
-def _unpacked(parcel: bytes) -> tuple[Loop, Sequence[Any], str]:
-    loop, known = pickle.loads(parcel)
-    return loop, known, digest(loop, known)
-
-
-@functools.cache
-def _prepare_worker() -> None:
-    one_blas_thread()
-    # Dask has its workers return freed memory at once, and then every block's arrays are mapped
-    # anew, which takes a fifth of the time. These are the most that glibc would reach by itself.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 25)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 26)
-
-
-def _run_group(parcel: bytes, starts: range, versions: tuple[str, ...]) -> tuple[list[Any], float]:
-    """On a worker, where importing this module has switched JAX to 64 bits.
-
-    There are no outputs if the task changed what it captures.
-    """
-    if versions != _versions():
-        raise RuntimeError(
-            f"a worker has {' and '.join(_versions())}, but the call has {' and '.join(versions)}"
-        )
-    with _unpacking:
-        loop, known, before = _unpacked(parcel)
-        _prepare_worker()
-    began = working_time()
-    with as_task(), np.errstate(all="ignore"):
-        outputs = list(loop.in_turn(starts))
-    return outputs * (digest(loop, known) == before), working_time() - began
 
 
 class Cluster:
@@ -115,7 +66,7 @@ class Cluster:
                     fitting = max(least, _SCHEDULER_SECONDS * threads) / max(seconds, 1e-5)
                     size = math.ceil(min(fitting, len(starts) / (2 * threads)))
                     key, group, starts = (name, starts[0]), starts[:size], starts[size:]
-                    pending.append(submit(_run_group, held, group, _versions(), key=key))
+                    pending.append(submit(run_group, held, group, versions(), key=key))
                 outputs, took = pending.popleft().result()
                 if not outputs:
                     break
@@ -141,6 +92,7 @@ def connected(scheduler: str | None = None, workers: int | None = None) -> Itera
     if scheduler is not None and not scheduler.strip():
         raise ValueError("the scheduler's address is empty: it looks like tcp://host:8786")
     try:
+        import dask
         from distributed import Client, LocalCluster
     except ImportError:
         raise ValueError("workers need Dask: pip install 'jaxlim[dask]'") from None
@@ -148,6 +100,8 @@ def connected(scheduler: str | None = None, workers: int | None = None) -> Itera
         address: Any = scheduler
         if scheduler is None:
             assert workers is not None
+            # Without a dashboard, nobody reads the profiles that each process would keep taking.
+            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=max(core_count() // workers, 1),
