@@ -8,13 +8,13 @@ Usage: JAXLIM_DATA=FOLDER python examples/fact_crab.py [PLOT]
 import argparse
 import itertools
 import os
-import re
 import time
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import yaml
 from jax import Array
 
 import jaxlim as jl
@@ -65,17 +65,17 @@ def load(folder: Path) -> tuple[jl.Model, dict]:
 
 def published_fit(folder: Path) -> dict[str, np.ndarray]:
     """Each parameter's value and error."""
-    pattern = r"name: (\w+)\s+value: (\S+).*?error: (\S+)"
-    rows = re.findall(pattern, (folder / "fit_fact.yaml").read_text(), re.DOTALL)
-    found = {name: np.array(numbers, float) for name, *numbers in rows}
+    rows = yaml.safe_load((folder / "fit_fact.yaml").read_text())["parameters"]
+    found = {row["name"]: np.array([row["value"], row["error"]], float) for row in rows}
     return {name: found[key] * unit for name, (key, unit) in IN_FILES.items()}
 
 
 def published_contour(folder: Path, pair: tuple[str, str]) -> np.ndarray:
     keys, units = zip(*map(IN_FILES.get, pair), strict=True)
-    pattern = r"contour_{0}_{1}:\s+{0}:(.*?){1}:(.*?)(?:contour|\Z)".format(*keys)
-    (lists,) = re.findall(pattern, (folder / "contours_fact.yaml").read_text(), re.DOTALL)
-    return np.array([re.findall(r"- (\S+)", each) for each in lists], float).T * units
+    contour = yaml.safe_load((folder / "contours_fact.yaml").read_text())[
+        "_".join(["contour", *keys])
+    ]
+    return np.array([contour[key] for key in keys], float).T * units
 
 
 def plot(model: jl.Model, data: dict, best: jl.Fit, folder: Path, path: Path) -> None:
