@@ -449,6 +449,14 @@ def test_merged_batches_are_the_merged_elements():
     np.testing.assert_allclose(jl.merge(runs).value, (runs[0].value + runs[1].value) / 2)
 
 
+def test_merged_tails_may_lie_below_the_smallest_float():
+    from jaxlim._jobs.averaging import averaged
+
+    fields = {"statistic": 1.0, "one_sided": True, "status": np.int64(0), "method": "", "toys": 100}
+    runs = [jl.PValue(np.log(p) - 2000, **fields) for p in (0.1, 0.3)]
+    assert averaged(runs, False).log_value == pytest.approx(np.log(0.2) - 2000, abs=1e-10)
+
+
 def test_merged_regions_lie_between_their_runs():
     from jaxlim._jobs.averaging import averaged
     from jaxlim._results.region import Axis

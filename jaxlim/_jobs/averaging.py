@@ -36,6 +36,12 @@ class _Mean:
         parts, common = weights * errors, max(shared, self.shared) ** 2
         return np.sqrt((1 - common) * (parts**2).sum(0) + common * parts.sum(0) ** 2)
 
+    def log_value(self, name: str) -> Any:
+        """Of the mean, for probabilities that may lie below the smallest float."""
+        logs = np.array(self.of(f"log_{name}"))
+        top = np.nan_to_num(logs.max())
+        return top + np.log(self.value(np.exp(logs - top)))
+
     def of(self, name: str) -> list[Any]:
         return [getattr(run, name) for run in self.runs]
 
@@ -45,14 +51,11 @@ class _Mean:
 
 
 def _pvalue(mean: _Mean) -> dict[str, Any]:
-    return {
-        "log_value": np.log(mean.value(mean.of("value"))),
-        "error": mean.error(mean.of("error")),
-    }
+    return {"log_value": mean.log_value("value"), "error": mean.error(mean.of("error"))}
 
 
 def _cls_value(mean: _Mean) -> dict[str, Any]:
-    tails = {f"log_{name}": np.log(mean.value(mean.of(name))) for name in ("clsb", "clb")}
+    tails = {f"log_{name}": mean.log_value(name) for name in ("clsb", "clb")}
     return _pvalue(mean) | tails | mean.with_error("expected")
 
 
