@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxlim._run import devices, lanes, programs
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.trigonometry import with_quick_sines
 
@@ -41,3 +42,34 @@ def test_quick_sines_of_huge_angles_are_as_good_as_the_angles():
     assert np.isnan(found[~finite]).all()
     assert (abs(found[finite]) <= 1).all()
     assert (abs(found[finite] - np.sin(x[finite])) <= np.spacing(x[finite])).all()
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    monkeypatch.setattr(devices, "is_accelerator", lambda _: True)
+    monkeypatch.setattr(programs, "core_count", lambda: 2)
+
+
+@pytest.mark.parametrize(("free", "fewest", "most"), [(1 << 36, 16384, 16384), (1 << 24, 2, 512)])
+def test_an_accelerators_chunks_fit_its_memory(accelerator, monkeypatch, free, fewest, most):
+    monkeypatch.setattr(devices, "free_memory", lambda _: free)
+
+    def largest(_, item):
+        x, common = item
+        return jnp.cumsum(x * jnp.ones(1001))[500] + common
+
+    x = np.arange(16400.0)
+    items = x, np.broadcast_to(3.0, x.shape)
+    # The hint claims small arrays, so that the compiler's count must correct the first guess.
+    assert np.array_equal(map_lanes(largest, None, items, lanes=256), 501 * x + 3)
+    assert fewest <= lanes._program(largest, None, items, 256)[0].lanes <= most
+
+
+def test_only_large_jobs_go_to_an_accelerator(accelerator):
+    def total(_, x):
+        return jnp.exp(x).sum()
+
+    assert not lanes._program(total, None, np.ones((100, 10)), None)[0].is_accelerated
+    one_large = lanes._program(total, None, np.ones((1, 1_000_000)), None)[0]
+    assert one_large.is_accelerated
+    assert one_large.lanes == 1

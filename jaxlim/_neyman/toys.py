@@ -132,6 +132,6 @@ class Toys(NamedTuple):
         scale = block_scale()
         room = _NUMBERS_PER_BLOCK * math.isqrt(scale)
         # Fits of many parameters are slow, and short blocks of them share out better.
-        largest = min(_LARGEST_BLOCK * scale, max(room // points.shape[1] ** 2, 64))
+        largest = min(_LARGEST_BLOCK * math.isqrt(scale), max(room // points.shape[1] ** 2, 64))
         largest = min(largest, max(room // (numbers * len(points)), 1))
         return run_spans(one_block, self.toys, span_size(self.toys, largest))

@@ -26,6 +26,12 @@ def is_accelerator(device: Any) -> bool:
     return device.platform != "cpu"
 
 
+def host_device() -> Any:
+    """The CPU, unless ``JAX_PLATFORMS`` leaves it out."""
+    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+    return jax.local_devices(backend="cpu")[0] if "cpu" in (platforms or "cpu") else None
+
+
 def block_scale() -> int:
     """How many times more items a block of work should hold than on a CPU."""
     return _ACCELERATOR_SCALE if is_accelerator(usable_devices()[0]) else 1

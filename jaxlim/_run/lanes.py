@@ -5,10 +5,11 @@ import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxlim._arrays import signature, take
-from jaxlim._run.devices import block_scale, usable_devices
+from jaxlim._run.devices import block_scale, is_accelerator, usable_devices
 from jaxlim._run.loops import current_job
 from jaxlim._run.programs import Function, Program, jitted, lanes_for, largest_array, program_for
 from jaxlim._run.tasks import run_spans, worker_count
@@ -54,7 +55,9 @@ def _fill(program: Program, shared: Any, items: Any, outputs: Any, start: int, s
     lanes, chunks = program.lanes, program.chunks
     size, used = stop - start, -((start - stop) // lanes)
 
-    def pad(values: np.ndarray) -> np.ndarray:
+    def pad(values: np.ndarray) -> Any:
+        if program.is_accelerated and not values.strides[0]:  # Only one copy need travel.
+            return jnp.broadcast_to(values[0], (chunks, lanes, *values.shape[1:]))
         block = _aligned_empty((chunks * lanes, *values.shape[1:]), values.dtype)
         block[:size] = values[start:stop]
         block[size : used * lanes] = values[stop - 1]
@@ -84,6 +87,8 @@ def map_lanes(function: Function, shared: Any, items: Any, lanes: int | None = N
     Give ``lanes`` where the function's largest arrays are shared by the items.
     """
     program, count = _program(function, shared, items, lanes)
+    if is_accelerator(usable_devices()[0]):  # A small job goes to the CPU.
+        shared, items = jax.device_get((shared, items))
     outputs = jax.tree.map(lambda a: np.empty((count, *a.shape), a.dtype), program.outputs)
     travels = current_job.get() is not None or (len(usable_devices()) > 1 and not in_task())
     needed, workers = (

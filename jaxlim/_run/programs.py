@@ -26,7 +26,8 @@ _CHUNKS_PER_BLOCK = 32
 _BLOCK_BYTES = 1 << 24
 
 # An accelerator wants all the lanes that it can get. A few widths bound the compilations.
-_WIDTHS = (1 << 8, 1 << 13, 1 << 18)
+_WIDTHS = (1, 1 << 4, 1 << 9, 1 << 14, 1 << 18)
+_LEAST_FOR_ACCELERATOR = 1 << 18  # Elements. The CPU does less sooner, and compiles faster.
 _LIVE_ARRAYS = 16  # A first guess; the compiler's own count has the last word.
 
 # jax 0.10 drops optimisation barriers before it fuses kernels on the CPU; later versions keep them.
@@ -92,7 +93,8 @@ class Program:
         self.outputs = jax.eval_shape(self._single, shared, item)
         largest = _ELEMENTS_PER_CHUNK // lanes if lanes else largest_array(function, shared, item)
         numbers = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves((item, self.outputs)))
-        if width:
+        self.is_accelerated = width > 0
+        if self.is_accelerated:
             self._fit_to_memory(device, width, 8 * (numbers + _LIVE_ARRAYS * largest))
             return
         self.lanes = lanes or lanes_for(largest)
@@ -149,11 +151,20 @@ def _compile(function: Function, shared_key: Any, item_key: Any, *options: Any) 
     return program
 
 
+@functools.lru_cache(maxsize=1024)
+def _elements(function: Function, shared_key: Any, item_key: Any) -> int:
+    return largest_array(function, placeholder(shared_key), placeholder(item_key))
+
+
 def program_for(
     function: Function, shared_key: Any, item_key: Any, lanes: int | None, count: int, device: Any
 ) -> Program:
     width = 0
     if devices.is_accelerator(device):
-        width = next((width for width in _WIDTHS if count <= 2 * width), _WIDTHS[-1])
+        each = _ELEMENTS_PER_CHUNK // lanes if lanes else _elements(function, shared_key, item_key)
+        if count * each < _LEAST_FOR_ACCELERATOR and (host := devices.host_device()):
+            device = host
+        else:
+            width = next((width for width in _WIDTHS if count <= 4 * width), _WIDTHS[-1])
     with _compiling:
         return _compile(function, shared_key, item_key, lanes, width, device)
