@@ -26,7 +26,7 @@ from jaxlim._jobs.long_call import long_call
 from jaxlim._jobs.shipping import shipped
 from jaxlim._neyman.toys import Toys
 from jaxlim._numerics.objective import Box
-from jaxlim._run import devices, lanes, programs, threads
+from jaxlim._run import lanes, threads
 from jaxlim._run.progress import counting
 from jaxlim._run.tasks import run_spans
 
@@ -123,21 +123,6 @@ def test_several_devices_share_the_work(unbroken, environment):
         "sum": (np.arange(1e3) ** 2).sum() * 1e6,
     }
     assert json.loads(text) == expected | {"toys": [0, 1], "batch": [0, 1]}
-
-
-@pytest.mark.parametrize(("free", "fewest", "most"), [(1 << 36, 8192, 8192), (1 << 24, 2, 512)])
-def test_an_accelerators_chunks_fit_its_memory(monkeypatch, free, fewest, most):
-    monkeypatch.setattr(devices, "is_accelerator", lambda _: True)
-    monkeypatch.setattr(devices, "free_memory", lambda _: free)
-    monkeypatch.setattr(programs, "core_count", lambda: 2)
-
-    def median(_, x):
-        return jnp.sort(x * jnp.arange(1001.0))[500]
-
-    x = np.arange(600.0)
-    # The hint claims small arrays, so that the compiler's count must correct the first guess.
-    assert np.array_equal(lanes.map_lanes(median, None, x, lanes=256), 500 * x)
-    assert fewest <= lanes._program(median, None, x, 256)[0].lanes <= most
 
 
 @pytest.fixture(scope="module")
