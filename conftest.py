@@ -16,6 +16,7 @@ from jaxlim._run.programs import IS_TUNED, QUICK_OPTIONS
 # Compiling takes most of the tests' time. XLA reads its flags when it is first used.
 _flags = (f"--{name}={str(value).lower()}" for name, value in QUICK_OPTIONS.items() if IS_TUNED)
 os.environ.setdefault("XLA_FLAGS", " ".join(_flags))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Many processes share a GPU.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -26,6 +26,7 @@ MOST_TOYS = 4_000_000_000
 
 _SHARE_AT_TESTED_POINTS = 0.2
 _LARGEST_BLOCK = 32768
+_FEW_DRAWS = 8192
 _LITTER = 16  # Toys drawn from one evaluation of the model.
 _NUMBERS_PER_BLOCK = 1 << 21
 _MOST_EVENTS_AT_ONCE = 1 << 27
@@ -91,7 +92,7 @@ class Toys(NamedTuple):
         lists = structure_of(self.fitter.model).lists
         lengths = {key: self.fitter.data[key].shape[1] for key in lists}
         members, places = _litters(generators, 1 if lists else _LITTER)
-        if members.size > max(4 * len(places), _LARGEST_BLOCK):  # Few toys share a point.
+        if members.size > max(4 * len(places), _FEW_DRAWS):  # Few toys share a point.
             members, places = _litters(generators, 1)
         # Philox gives independent numbers for consecutive keys, so a toy's key needs no hashing.
         first = np.random.SeedSequence(self.seed, spawn_key=[self.stream]).generate_state(1, "u8")
