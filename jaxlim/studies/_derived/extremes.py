@@ -25,7 +25,7 @@ from jaxlim.studies._derived.quantity import Found, Quantity
 
 _PIN = "(pin)"
 _WIDTHS = 0.1, 5e-3, 1e-4  # Narrowed in stages, since Newton is slow in a narrow, curved valley.
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _ZOOMS = 12, 5
 _MOST_EXPLORED = 8  # Parameters whose own ends are starting points.
 
 
@@ -155,25 +155,46 @@ def _accepted_points(
     return x[region.excess(fitter.costs(x)) <= 0]
 
 
-def _pieces(region: _Region, x: np.ndarray, values: np.ndarray, lanes: _Lanes) -> np.ndarray:
-    """The ranges of the lanes, joined, and cut where a lane has stepped over a gap."""
+def _stepped_over(region: _Region, x: np.ndarray, values: np.ndarray, lanes: _Lanes) -> np.ndarray:
+    """Rejected values that lie within the range of a lane."""
     knots, firsts = np.unique(np.concatenate([values, lanes.value]), return_index=True)
-    if not may_have_gaps(region.fitter) and np.isfinite(knots).all():
-        return knots[None, [0, -1]]  # Without a pole, a connected region has a connected image.
     spans = np.sort([values, lanes.value], axis=0)
     covers = (spans[0] <= knots[:-1, None]) & (spans[1] >= knots[1:, None])
-    sizes, middles = np.diff(knots), 0.5 * (knots[:-1] + knots[1:])
-    inside = covers.any(axis=1) | (sizes < 1e-6 * np.minimum(abs(middles), np.ptp(values)))
-    (cells,) = np.nonzero(inside & (sizes > 1e-5 * abs(middles)) & np.isfinite(sizes))
-    if cells.size:
-        known = np.concatenate([x, lanes.x])[firsts]
-        nearest = np.where(covers, abs(values - middles[:, None]), np.inf)[cells].argmin(axis=1)
-        starts = np.concatenate([known[cells], known[cells + 1], x[nearest]])
-        scales = np.maximum(sizes[cells], 1e-3 * np.median(sizes[cells]))
-        fits = region.pinned(starts, np.tile(middles[cells], 3), np.tile(scales, 3))
-        is_outside = (region.excess(fits.cost) > 1e-5).reshape(3, -1).all(axis=0)
-        inside[cells] = ~(is_outside & fits.converged.reshape(3, -1).any(axis=0))
-    edged = np.pad(inside, 1)
+    sizes = np.diff(knots)
+    (cells,) = np.nonzero(
+        covers.any(axis=1) & (sizes > 1e-5 * np.minimum(abs(knots[1:]), abs(knots[:-1])))
+    )
+    if not cells.size:
+        return np.zeros(0)
+    # Angles reach infinite ends too.
+    origin = np.where(np.isfinite(knots[cells]), knots[cells], knots[cells + 1])[:, None]
+    unit = np.where(np.isfinite(sizes[cells]), sizes[cells], np.ptp(values) or 1.0)[:, None]
+    low, high = (np.arctan((knots[cells + end, None] - origin) / unit) for end in (0, 1))
+    known = np.concatenate([x, lanes.x])[firsts]
+    nearest = np.where(covers[cells], abs(values - origin), np.inf).argmin(axis=1)
+    # Beyond a pole the likelihood levels off, so that no search notices a narrow gap on its way.
+    count, rounds = (1, 1) if np.isfinite(knots).all() else (7, _ZOOMS)
+    starts = np.stack([known[cells], known[cells + 1], x[nearest]]).repeat(count, axis=1)
+    scales = np.tile(np.maximum(unit, 1e-3 * np.median(unit)).repeat(count), 3)
+    rejected = []
+    for _ in range(rounds):
+        step = (high - low) / (count + 1)
+        targets = origin + unit * np.tan(low + step * np.arange(1, count + 1))
+        fits = region.pinned(starts.reshape(-1, x.shape[1]), np.tile(targets.ravel(), 3), scales)
+        excess = region.excess(fits.cost).reshape(3, *targets.shape).min(axis=0)
+        is_sure = fits.converged.reshape(3, *targets.shape).any(axis=0)
+        rejected.append(targets[is_sure & (excess > 1e-5)])
+        low = low + step * excess.argmax(axis=1)[:, None]
+        high = low + 2 * step
+    return np.concatenate(rejected)
+
+
+def _pieces(values: np.ndarray, ends: np.ndarray, has_gaps: bool) -> np.ndarray:
+    """The ranges of the lanes, joined."""
+    knots, spans = np.unique(np.concatenate([values, ends])), np.sort([values, ends], axis=0)
+    covers = (spans[0] <= knots[:-1, None]) & (spans[1] >= knots[1:, None])
+    is_tiny = np.diff(knots) < 1e-6 * np.minimum(abs(knots[:-1] + knots[1:]) / 2, np.ptp(values))
+    edged = np.pad(covers.any(axis=1) | is_tiny | (not has_gaps), 1)
     return np.column_stack([knots[~edged[:-1]], knots[~edged[1:]]])
 
 
@@ -206,10 +227,29 @@ def profiled_range(
     limit = np.where(np.isin(signs * np.inf, infinities), limit, signs * np.inf)
     x, values = np.tile(x, (2, 1)), np.tile(values, 2)
     lanes = region.follow(x, 0.3 * spread * signs, limit)
-    ends = np.where(lanes.value == limit, signs * np.inf, lanes.value)
-    ends = np.where(lanes.is_short & (abs(ends) < 1e-14 * spread), 0.0, ends)
-    ends = signs * np.maximum(signs * ends, signs * values)
-    pieces = _pieces(region, x, values, lanes._replace(value=ends))
+
+    def ends_of(lanes: _Lanes) -> np.ndarray:
+        ends = np.where(lanes.value == limit, signs * np.inf, lanes.value)
+        ends = np.where(lanes.is_short & (abs(ends) < 1e-14 * spread), 0.0, ends)
+        return signs * np.maximum(signs * ends, signs * values)
+
+    # Without a pole, a connected region has a connected image.
+    ends = ends_of(lanes)
+    has_gaps = may_have_gaps(fitter) or not np.isfinite(ends).all()
+    if has_gaps:
+        rejected = _stepped_over(region, x, values, lanes._replace(value=ends))
+        ahead = signs[:, None] * (rejected - values[:, None])
+        room = np.where(ahead > 0, ahead, np.inf).min(axis=1, initial=np.inf)
+        if (rows := room < abs(ends - values)).any():
+            steps = (signs * room)[rows]
+            again = region.follow(x[rows], 0.3 * steps, values[rows] + steps)
+            again = again._replace(
+                is_settled=again.is_settled & (again.value != values[rows] + steps)
+            )
+            for whole, part in zip(lanes, again, strict=True):
+                whole[rows] = part
+            ends = ends_of(lanes)
+    pieces = _pieces(values, ends, has_gaps)
 
     gap = abs(ends - pieces[..., None])
     reaches = (ends == pieces[..., None]) | (gap < 1e-6 * spread)
