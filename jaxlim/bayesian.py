@@ -1,6 +1,5 @@
 """Credible intervals and posteriors, with the nuisance parameters integrated out."""
 
-import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,21 +17,19 @@ from jaxlim._bayes.priors import parse_priors
 from jaxlim._bayes.tabulate import tabulate
 from jaxlim._bayes.target import Target
 from jaxlim._inference.calls import (
-    as_level,
-    as_number,
     check_option,
     compute,
+    level_or_delta,
     no_valid_start,
     on_host,
 )
 from jaxlim._inference.problem import Problem
-from jaxlim._inference.slopes import kept_compiled
 from jaxlim._inference.strategy import Strategy, choose_strategy
 from jaxlim._inference.table_edges import rise_for_a_posterior, short_tables
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
 from jaxlim._model.model import Model
 from jaxlim._model.structure import prepare_data
-from jaxlim._numerics.cubature import LARGEST_FOR_GRID
+from jaxlim._options import checks_options
 from jaxlim._regions.posterior_map import credible_region
 from jaxlim._regions.window import Request, as_levels
 from jaxlim._results.interval import Interval
@@ -51,6 +48,7 @@ _NAMES = {
     "symmetric": "Bayesian credible interval, symmetric about the posterior mean,",
     RATIO: "Likelihood-ratio interval on the integrated likelihood",
 }
+_HIGHEST_LEVEL = 1 - 1e-13  # Sums of probabilities near 1 have no more digits.
 _POSTERIOR_TAIL = 0.1  # The checks of a posterior are those of an interval at 90 %.
 
 
@@ -85,13 +83,11 @@ def interval(
     strategy = choose_strategy(model, search, None)
     check_option("kind", kind, KINDS)
     index, parsed = model.layout.index(poi), parse_priors(model, priors)
-    if (cl is None) == (delta is None):
-        raise TypeError("give either cl, such as cl=0.9, or delta")
+    cl, delta = level_or_delta(cl, delta)
+    level = delta if cl is None else cl
     if cl is not None:
-        level = as_level(cl)
+        require(cl <= _HIGHEST_LEVEL, 1 - cl, "1 - cl", "a posterior's tails end at 1e-13")
     else:
-        level = as_number(delta, "delta")
-        require((level > 0) & (level < np.inf), level, "delta", "it must be positive")
         if kind != "shortest" or parsed.covers(index):
             raise ValueError(
                 f"delta gives a likelihood-ratio interval, which has no kind and no prior for "
@@ -99,11 +95,10 @@ def interval(
             )
         kind = RATIO
     problem = Problem(model, prepare_data(model, data, batch))
-    options = strategy, index, kind, operator.index(seed)
+    options = strategy, index, kind, int(seed)
     box = parsed.confine(model).box
-    method = kept_compiled(_interval, batch, problem, level, parsed)
     return compute(
-        method, problem, (level, parsed), *options, box=box, batch=batch, progress=progress
+        _interval, problem, (level, parsed), *options, box=box, batch=batch, progress=progress
     )
 
 
@@ -112,6 +107,7 @@ def _interval(
 ) -> Interval:
     (level, priors), model = inputs, problem.model
     valid = (level > 0) & (level < (np.inf if kind == RATIO else 1))
+    valid &= (level <= _HIGHEST_LEVEL) | (kind == RATIO)
     safe = namespace(level).where(valid, level, 0.5)
     found = credible_interval(Target(problem, priors), safe, strategy, index, kind, seed)
     xp = namespace(found[:-1], valid)
@@ -137,7 +133,7 @@ def _interval(
 def _ingredients(marginal: Marginal, cuts: Numeric, ok: Numeric) -> str:
     model = marginal.target.model
     text = f"with {marginal.target.priors.describe(model)}, within the parameters' bounds"
-    if len(marginal.moving) > LARGEST_FOR_GRID:
+    if marginal.scheme.is_sampled:
         text += (
             ", and the nuisance parameters integrated out by quasi-Monte Carlo importance "
             f"sampling (seed {marginal.seed})"
@@ -155,6 +151,7 @@ def _ingredients(marginal: Marginal, cuts: Numeric, ok: Numeric) -> str:
     return text
 
 
+@checks_options
 def posterior(
     model: Model,
     data: Mapping[str, Any],
@@ -178,7 +175,7 @@ def posterior(
         raise TypeError("posterior needs concrete values: jl.bayesian.interval works under jit")
     with on_host(progress, "Integrals"):
         target = Target(problem, parsed)
-        marginal = marginalise(HOST, target, strategy, (index,), operator.index(seed))
+        marginal = marginalise(HOST, target, strategy, (index,), int(seed))
         if marginal.modes.status & Status.BAD_INPUT:
             raise no_valid_start(problem, target.model.box)
         curve: Continuous | Discrete
@@ -239,7 +236,7 @@ def region(
         shadows = [posterior(model, data, poi, progress=progress, **options) for poi in pois]
     with on_host(progress, "Integrals"):
         target = Target(Problem(model, prepare_data(model, data)), parse_priors(model, priors))
-        marginal = marginalise(HOST, target, strategy, request.held, operator.index(seed))
+        marginal = marginalise(HOST, target, strategy, request.held, int(seed))
         ingredients = _ingredients(marginal, np.full(2, np.nan), True)
         result = credible_region(marginal, request, levels, shadows, ingredients)
     warn_of_failures([result])

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlim._arrays import Numeric, take
 from jaxlim._bayes.priors import Priors, parse_priors
-from jaxlim._inference.calls import Outcome, check_option, locate
+from jaxlim._inference.calls import Outcome, as_grid, check_option, locate_test
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.profiling import Profile
 from jaxlim._inference.slopes import is_differentiated
@@ -196,10 +196,8 @@ def pvalue(
         priors, ordering, Precision.checked(toys, rtol, seed), search, solver, progress
     )
     choose_strategy(model, search, solver)
-    held, values = locate(model, point)
+    held, values = locate_test(model, point)
     refuse_tracers(values)
-    if not held:
-        raise ValueError("the point must fix at least one parameter")
 
     def compared(fine: PValue, coarse: PValue) -> PValue:
         error = np.hypot(fine.error, fine.value - coarse.value)
@@ -244,13 +242,14 @@ def belt(
     )
     choose_strategy(model, search, solver)
     index = model.layout.index(poi)
+    grid = None if grid is None else as_grid(model, index, grid)
     if data is None:
         if auxiliary := data_keys(model, auxiliary=True):
             raise ValueError(f"this belt depends on the data {list(auxiliary)}: give data=")
         # These only set scales, and the accuracy of the average: the furthest value needs most.
         start = parse_priors(model, priors).confine(model).start.copy()
-        if grid is not None and np.size(grid) and np.isfinite(furthest := np.max(grid)):
-            start[index] = np.clip(furthest, *take(model.box, index))
+        if grid is not None:
+            start[index] = grid.max()
         structure_of(model).require("has_mean", "a belt without data=", "mean")
         data = model.expected(model.layout.unpack(start))
 

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Numeric, select
+from jaxlim._arrays import Numeric, select, take
 from jaxlim._bayes.target import Unbounded
 from jaxlim._numerics.vectors import join
-from jaxlim._run.flow import Flow
+from jaxlim._run.flow import HOST, Flow
 
 _MOST_STEPS = 120
 
@@ -26,6 +26,14 @@ class Summit(NamedTuple):
     gradient: Numeric
     curvature: Numeric  # With a unit row for each held coordinate.
     converged: Numeric
+
+
+class _State(NamedTuple):
+    best: Summit
+    step: Numeric
+    share: Numeric  # Of the step, to be tried next.
+    done: Numeric
+    steps: Numeric
 
 
 def _expand(space: Unbounded, y: Array) -> Summit:
@@ -50,7 +58,7 @@ def climb(flow: Flow, space: Unbounded, starts: Numeric) -> Summit:
     xp, identity = flow.xp, np.eye(starts.shape[-1])
     is_logarithmic = xp.isfinite(space.box.lower) | xp.isfinite(space.box.upper)
 
-    def advance(state: tuple[Summit, Numeric, Numeric, Numeric, Numeric]) -> tuple:
+    def advance(state: _State) -> _State:
         best, step, share, done, steps = state
         trial = flow.map(_expand, space, best.y + share[:, None] * step)
         usable = xp.isfinite(trial.cost + trial.gradient.sum(-1) + trial.curvature.sum((1, 2)))
@@ -74,11 +82,20 @@ def climb(flow: Flow, space: Unbounded, starts: Numeric) -> Summit:
         converged = usable & ((slopes * moves).sum(-1) < 1e-10 + 10 * noise)
         best = select(accepted, trial._replace(converged=converged), best)
         share = xp.where(accepted, 1.0, 0.3 * share)
-        done |= best.converged | (share < 1e-5) | ((steps == 0) & ~usable)
-        return best, select(accepted, aim, step), xp.where(done, 0, share), done, steps + 1
+        done |= best.converged | (share < 1e-5) | ((steps == 0) & ~usable) | (steps >= _MOST_STEPS)
+        return _State(best, select(accepted, aim, step), xp.where(done, 0, share), done, steps + 1)
+
+    def advance_unfinished(state: _State) -> _State:
+        rows = np.flatnonzero(~state.done)
+        for whole, part in zip(
+            *map(jax.tree.leaves, (state, advance(take(state, rows)))), strict=True
+        ):
+            whole[rows] = part
+        return state
 
     zero = xp.zeros(len(starts))
     flat = xp.zeros((*starts.shape, starts.shape[-1]))
     nothing = Summit(starts, starts, zero, flat[:, 0], flat, zero > 0)
-    state = nothing, flat[:, 0], zero, zero > 0, 0
-    return flow.while_loop(lambda s: ~s[3].all() & (s[4] < _MOST_STEPS), advance, state)[0]
+    state = jax.tree.map(xp.array, _State(nothing, flat[:, 0], zero, zero > 0, zero))
+    step = advance_unfinished if flow is HOST else advance
+    return flow.while_loop(lambda state: ~state.done.all(), step, state).best

@@ -3,24 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtr
 
-from jaxlim._arrays import Numeric
 from jaxlim._bayes.density import Density
 from jaxlim._bayes.discrete import Chances
 from jaxlim._bayes.marginal import Marginal
-from jaxlim._numerics.cubature import LARGEST_FOR_GRID
 from jaxlim._numerics.panels import WEIGHTS
 from jaxlim._run.flow import HOST
 
 _NUMBERS_AT_ONCE = 1 << 23
+_COSTLY = 1e6  # The work for one value of the parameter, past which few values must do.
 
 
 def _covariance(marginal: Marginal, values: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """Of all the parameters, from the probabilities of values of the held one."""
     centre, unit = marginal.modes.x[0], marginal.modes.width[0]
     unit = np.where(marginal.target.model.layout.flags("discrete"), 1.0, unit)
-    if len(marginal.moving) == LARGEST_FOR_GRID:
-        marginal = marginal._with(level=0)
+    marginal = marginal.for_averages()
     size = len(centre)
     total, outer = np.zeros((size + 1, size + 1)), np.zeros(size)
     rows = max(_NUMBERS_AT_ONCE // (marginal.rule.nodes[0, ..., :1].size * size + 1), 1)
@@ -47,11 +47,6 @@ class Continuous:
     tabulated: Density
     marginal: Marginal
 
-    @property
-    def _total(self) -> Numeric:
-        panels = self.tabulated.table.panels
-        return panels.integrals(panels.values).sum()
-
     def density(self, x: np.ndarray) -> np.ndarray:
         """From the model and not the table, so that far tails keep their digits."""
         table = self.tabulated.table
@@ -59,7 +54,8 @@ class Continuous:
         if not inside.any():
             return np.zeros(x.shape)
         logs = self.marginal.log_density(np.where(inside, x, table.stretch.centre)[:, None])[0]
-        return np.where(inside, np.exp(logs - table.offset) / self._total, 0.0)
+        found = np.where(inside, np.exp(logs - table.offset) / self.tabulated.total, 0.0)
+        return self.tabulated.at_bounds(x, found)
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         (first, last), u = self.tabulated.span, self.tabulated.locate(x)
@@ -80,8 +76,11 @@ class Continuous:
         rms, panels = self.summaries()[2], self.tabulated.table.panels
         if not self.marginal.has_nuisances:
             return np.array([[rms**2]])
-        chances = panels.values * WEIGHTS * panels.half_widths[:, None] / self._total
-        covariance = _covariance(self.marginal, self.tabulated.x.ravel(), chances.ravel())
+        x, chances = self.tabulated.x, panels.values * WEIGHTS * panels.half_widths[:, None]
+        if self.marginal.scheme.work_at(self.marginal.for_averages().level) > _COSTLY:
+            pulls, chances = hermegauss(15)
+            x = self.quantile(ndtr(pulls))
+        covariance = _covariance(self.marginal, x.ravel(), chances.ravel() / chances.sum())
         if np.isnan(rms):
             covariance[self.marginal.held[0]] = covariance[:, self.marginal.held[0]] = np.nan
         return covariance

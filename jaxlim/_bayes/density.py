@@ -38,6 +38,10 @@ class Density(NamedTuple):
     def span(self) -> tuple[Numeric, Numeric]:
         return self.table.panels.edges[0], self.table.panels.edges[-1]
 
+    @property
+    def total(self) -> Numeric:
+        return self.table.panels.integrals(self.table.panels.values).sum()
+
     def position(self, u: Numeric) -> Numeric:
         """The parameter's value; the table's two ends stand for its bounds."""
         xp, stretch = namespace(self, u), self.table.stretch
@@ -46,6 +50,16 @@ class Density(NamedTuple):
 
     def locate(self, x: Numeric) -> Numeric:
         return namespace(self, x).clip(self.table.stretch.inverse(x), *self.span)
+
+    def at_bounds(self, x: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
+        """Normalised densities, with the limits where x is a bound. Only on the host."""
+        panels = self.table.panels
+        used = panels.half_widths > 0
+        u, heights = (a[used].ravel()[[[0, 1], [-1, -2]]] for a in (panels.nodes, self.heights))
+        rise = np.log(heights[:, 0] / heights[:, 1]) / abs(u[:, 0] - u[:, 1])
+        limits = np.select([rise > 1e-3, rise < -1e-3], [np.inf, 0], heights[:, 0] / self.total)
+        is_bound = [(x == bound) & np.isfinite(bound) for bound in self.table.stretch[2:]]
+        return np.select(is_bound, limits, elsewhere)
 
     def quantile(self, flow: Flow, share: Numeric) -> Numeric:
         xp, panels = flow.xp, self.table.panels
@@ -69,8 +83,10 @@ class Density(NamedTuple):
         values = panels.values * ((self.x - centre) / unit) ** order
         values = xp.where(panels.values == 0, 0, values)
         last = values[xp.sum(panels.half_widths > 0) - 1, -1]
-        doubt = panels.errors(values).sum() + 10 * (abs(values[0, 0]) + abs(last))
-        mean = panels.integrals(values).sum() / panels.integrals(panels.values).sum()
+        is_open = xp.isinf(xp.stack(self.table.stretch[2:]))
+        beyond = xp.where(is_open, abs(xp.stack([values[0, 0], last])), 0).sum()
+        doubt = panels.errors(values).sum() + 10 * beyond
+        mean = panels.integrals(values).sum() / self.total
         return xp.where(doubt < 1e-3 * panels.integrals(abs(values)).sum(), mean, xp.nan)
 
     def mean(self) -> Numeric:

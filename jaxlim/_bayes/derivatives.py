@@ -10,7 +10,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxlim._arrays import Numeric, frozen
 from jaxlim._bayes.marginal import Marginal
-from jaxlim._bayes.tabulate import Plan, Table, log_estimates
+from jaxlim._bayes.tabulate import Plan, Table, log_values
 from jaxlim._bayes.target import Target
 from jaxlim._numerics.stretch import Stretch
 from jaxlim._run.flow import TRACED
@@ -85,7 +85,8 @@ def _meets_wall(marginal: Marginal) -> Numeric:
 def revalued(target: Target, marginal: Marginal, table: Table, plan: Plan) -> tuple[Table, Numeric]:
     """The table at the same nodes, as a differentiable function of the target.
 
-    Also whether that derivative is whole: it misses a wall that moves among nuisance parameters.
+    Also whether that derivative is whole: it misses a wall that moves among nuisance parameters,
+    and a change in the power of a pole.
     """
     target = target._with(floor=jnp.minimum(table.offset, marginal.modes.height[0]) - 200)
     if marginal.has_nuisances:
@@ -94,7 +95,9 @@ def revalued(target: Target, marginal: Marginal, table: Table, plan: Plan) -> tu
         is_smooth = ~_meets_wall(marginal)
     else:
         stretch, is_smooth = _moving_bounds(target, table.stretch, plan.poi), jnp.bool_(True)
-    x, slope = stretch.at(table.panels.nodes)
-    values = jnp.exp(log_estimates(TRACED, marginal._with(target=target), x) - table.offset)
-    panels = table.panels._replace(estimates=values * (slope if plan.is_weighted else 1))
+    marginal, u = marginal._with(target=target), table.panels.nodes
+    logs, _, factor = log_values(TRACED, marginal, stretch, table.poles, plan, u)
+    panels = table.panels._replace(estimates=jnp.exp(logs - table.offset) * factor)
+    masses = table.panels.integrals(table.panels.values)
+    is_smooth &= masses @ table.poles.covers(u.mean(-1)) < 1e-4 * masses.sum()
     return table._replace(stretch=stretch, panels=panels), is_smooth

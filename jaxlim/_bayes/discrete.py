@@ -7,7 +7,6 @@ import numpy as np
 from jaxlim._arrays import Numeric, namespace
 from jaxlim._bayes.credible import RATIO, shares
 from jaxlim._bayes.marginal import Marginal
-from jaxlim._bayes.tabulate import noise_goal
 from jaxlim._results.status import Status, flag
 from jaxlim._run.flow import HOST, Flow
 
@@ -47,6 +46,6 @@ def weigh_choices(flow: Flow, marginal: Marginal, tail: Numeric) -> tuple[Chance
         status |= flag(~is_improper & ~(noise < 0.03), Status.INTEGRAL_FAILED)
         status = xp.where(marginal.modes.status != 0, marginal.modes.status, status)
         finer = marginal.finer()
-        if flow is not HOST or finer is None or noise < noise_goal(marginal) or np.isnan(noise):
+        if flow is not HOST or finer is None or noise < marginal.scheme.goal or np.isnan(noise):
             return Chances(choices, chances, noise, status), marginal
         marginal = finer

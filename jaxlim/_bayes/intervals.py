@@ -14,7 +14,7 @@ from jaxlim._bayes.density import Density
 from jaxlim._bayes.derivatives import revalued, with_derivative
 from jaxlim._bayes.discrete import weigh_choices
 from jaxlim._bayes.marginal import Marginal, marginalise
-from jaxlim._bayes.tabulate import Plan, Table, noise_goal, tabulate
+from jaxlim._bayes.tabulate import Plan, Table, tabulate
 from jaxlim._bayes.target import Target
 from jaxlim._inference.strategy import Strategy
 from jaxlim._model.structure import is_convex
@@ -46,14 +46,14 @@ def cuts_of(flow: Flow, table: Table) -> Numeric:
 
 
 def quality(marginal: Marginal, noise: Numeric) -> Numeric:
-    return flag(noise > 5 * noise_goal(marginal), Status.INTEGRAL_ROUGH)
+    return flag(noise > 5 * marginal.scheme.goal, Status.INTEGRAL_ROUGH)
 
 
 def _errors(flow: Flow, density: Density, found: Solution, kind: str, level: Numeric) -> Numeric:
     """Of the outermost ends: from the panels, and from the spread of the nuisance integrals."""
     xp, table, (u, is_free, count) = flow.xp, density.table, found.ends
     height, slope, _ = density.height.at(u)
-    rate = abs(slope / height) if kind == RATIO else density.share.at(u)[1]
+    rate = abs(slope / height if kind == RATIO else density.share.at(u)[1])
     errors = table.error * table.stretch.at(u)[1] / rate
     if (estimates := len(table.panels.estimates)) > 1:
 
@@ -64,6 +64,8 @@ def _errors(flow: Flow, density: Density, found: Solution, kind: str, level: Num
         parts = table.panels.estimates
         each = np.stack(list(map(ends_of, parts))) if flow is HOST else jax.vmap(ends_of)(parts)
         errors = xp.hypot(errors, each.std(0) / (estimates - 1) ** 0.5)
+    # Inside the panel that stands for a pole, only the distance to the bound limits an end.
+    errors = xp.where(table.poles.covers(u), 3 * table.stretch.at(u)[1], errors)
     errors = xp.where(is_free, errors, 0)
     return xp.stack([errors[0, 0], errors[xp.clip(count - 1, 0, len(u) - 1), 1]])
 
@@ -105,7 +107,8 @@ def credible_interval(
         # A likelihood that still rises at the table's end has no maximum to compare with.
         inner = density.height.at(0.85 * found.mode)[0] / density.height.at(found.mode)[0]
         is_end = (found.mode == density.span[0]) | (found.mode == density.span[1])
-        failure |= flag(is_end & ~(inner > 1 - 1e-6), Status.END_NOT_FOUND)
+        is_level = inner > xp.where(xp.isfinite(estimate), 1 - 1e-3, 1 - 1e-6)
+        failure |= flag(is_end & ~is_level, Status.END_NOT_FOUND)
     else:
         is_met = abs(content(density, found.ends) - level) < 1e-4 * tail + table.error
         failure |= flag(~is_met & (count <= rows), Status.END_NOT_FOUND)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Node, Numeric, frozen, namespace, select
+from jaxlim._arrays import Node, Numeric, frozen, namespace, require, select
 from jaxlim._bayes.climb import climb
 from jaxlim._bayes.modes import Modes, likelihood_modes, posterior_modes
 from jaxlim._bayes.priors import Priors
@@ -25,15 +25,20 @@ from jaxlim._numerics import cubature
 from jaxlim._numerics.vectors import LONGEST_UNROLLED, join, split
 from jaxlim._results.status import Status, flag
 from jaxlim._run.flow import HOST, Flow, flow_for
+from jaxlim._run.programs import largest_array
 
 MOST_NUISANCES = 300
+_MOST_FOR_A_HESSIAN = 200_000_000  # Parameters times the numbers behind the likelihood.
+_NUMBERS_AT_ONCE = 1 << 21
 
 
 def _at_point(target: Target, x: Numeric) -> Array:
     return target.log_density(split(x))
 
 
-def _block(shared: tuple[Unbounded, cubature.Rule], frames: Any, moving: tuple[int, ...]) -> Any:
+def _block(
+    shared: tuple[Unbounded, cubature.Rule], frames: Any, moving: tuple[int, ...], work: int
+) -> Any:
     """Parameters and log-weights of one block of nodes: (maxima, estimates, nodes, ...)."""
     (space, rule), (centres, roots, inverses, log_volumes) = shared, frames
     columns = np.array(moving, int)
@@ -53,7 +58,11 @@ def _block(shared: tuple[Unbounded, cubature.Rule], frames: Any, moving: tuple[i
 
     def one_maximum(own: Array) -> tuple[Array, Array]:
         centre, offsets = centres[own], rule.nodes @ inverses[own]
-        x, values = jax.vmap(jax.vmap(one_node, (None, 0)), (None, 0))(centre, offsets)
+        at_offset = functools.partial(one_node, centre)
+        if work * rule.log_weights.size <= _NUMBERS_AT_ONCE:
+            x, values = jax.vmap(jax.vmap(at_offset))(offsets)
+        else:
+            x, values = jax.lax.map(functools.partial(jax.lax.map, at_offset), offsets)
         if len(centres) > 1:
             gaps = centre[columns] + offsets - centres[:, None, None, columns]
             pulls = jnp.einsum("kenj,kji->keni", gaps, roots)
@@ -69,14 +78,14 @@ def _block(shared: tuple[Unbounded, cubature.Rule], frames: Any, moving: tuple[i
 
 
 @functools.cache
-def _node_kernel(moving: tuple[int, ...]) -> Callable[[Any, Any], Any]:
-    return lambda shared, frames: _block(shared, frames, moving)
+def _node_kernel(moving: tuple[int, ...], work: int) -> Callable[[Any, Any], Any]:
+    return lambda shared, frames: _block(shared, frames, moving, work)
 
 
 @functools.cache
-def _sum_kernel(moving: tuple[int, ...]) -> Callable[[Any, Any], Any]:
+def _sum_kernel(moving: tuple[int, ...], work: int) -> Callable[[Any, Any], Any]:
     def kernel(shared: Any, frames: Any) -> tuple[Array, Array, Array]:
-        values = _block(shared, frames, moving)[1]
+        values = _block(shared, frames, moving, work)[1]
         reach = abs(shared[1].nodes).max(-1, initial=0)
         top = jax.lax.stop_gradient(values).max()
         top = jnp.where(top > -jnp.inf, top, 0.0)
@@ -90,13 +99,14 @@ def _sum_kernel(moving: tuple[int, ...]) -> Callable[[Any, Any], Any]:
 class Marginal(Node):
     """The target with every parameter integrated out but those in ``held``."""
 
-    _static = ("held", "level", "seed")
+    _static = ("held", "scheme", "level", "seed")
 
     def __init__(
-        self, target: Target, modes: Modes, held: tuple[int, ...], level: int, seed: int
+        self, target: Target, modes: Modes, held: tuple[int, ...], seed: int, work: int = 1
     ) -> None:
-        self.target, self.modes = target, modes
-        self.held, self.level, self.seed = held, level, seed
+        self.target, self.modes, self.held, self.seed = target, modes, held, seed
+        self.scheme = cubature.Scheme(len(self.moving), work)
+        self.level = self.scheme.levels[0]
 
     @property
     def moving(self) -> tuple[int, ...]:
@@ -110,8 +120,12 @@ class Marginal(Node):
 
     def finer(self) -> "Marginal | None":
         """The same with more nodes, until the limit is reached."""
-        exhausted = self.level + 1 >= cubature.level_count(len(self.moving))
-        return None if exhausted else self._with(level=self.level + 1)
+        return self._with(level=self.level + 1) if self.level + 1 in self.scheme.levels else None
+
+    def for_averages(self) -> "Marginal":
+        """With nodes that are good enough on their own, and not just for comparing densities."""
+        level = min(max(self.level, 0), self.scheme.levels[-1])
+        return self._with(level=level)
 
     def _frames(self, flow: Flow, values: Numeric) -> tuple[Unbounded, Any]:
         """For each row of values and each maximum, the centre and the shape of the rule."""
@@ -138,7 +152,7 @@ class Marginal(Node):
 
     @property
     def rule(self) -> cubature.Rule:
-        return cubature.rule(len(self.moving), self.level, self.seed)
+        return self.scheme.rule(self.level, self.seed)
 
     def estimates(self, flow: Flow, values: Numeric) -> tuple[Numeric, Numeric]:
         """Independent estimates of the log-density at rows of ``values``: (estimates, rows).
@@ -150,7 +164,8 @@ class Marginal(Node):
         if not self.has_nuisances:
             found = flow.map(_at_point, self.target, values[:, np.argsort(self.held)])
             return found[None], xp.full(len(values), -xp.inf)
-        (space, frames), kernel = self._frames(flow, values), _sum_kernel(self.moving)
+        space, frames = self._frames(flow, values)
+        kernel = _sum_kernel(self.moving, self.scheme.work)
         rule = jax.tree.map(xp.asarray, self.rule)
 
         def one_block(_: None, number: Numeric) -> tuple[None, Any]:
@@ -177,8 +192,9 @@ class Marginal(Node):
     def nodes(self, flow: Flow, values: Numeric) -> Iterator[tuple[Numeric, Numeric]]:
         """Blocks of points (rows, estimates, nodes, parameters), with their log-weights."""
         space, frames = self._frames(flow, values)
+        kernel = _node_kernel(self.moving, self.scheme.work)
         for block in zip(*self.rule, strict=True):
-            x, logs = flow.map(_node_kernel(self.moving), (space, cubature.Rule(*block)), frames)
+            x, logs = flow.map(kernel, (space, cubature.Rule(*block)), frames)
             shape = len(values), logs.shape[2], -1
             yield x.swapaxes(1, 2).reshape(*shape, x.shape[-1]), logs.swapaxes(1, 2).reshape(shape)
 
@@ -213,7 +229,7 @@ def _checked(marginal: Marginal) -> Marginal:
     # On a logarithmic axis, a density that never falls overflows before the rule's edge.
     runs_away = (abs(modes.y[0, columns]) > 300) | (modes.curvature[0, columns, columns] < 1e-3)
     is_improper = (is_logarithmic & runs_away).any()
-    is_lost = ~is_improper & ~modes.is_round[0] & (len(columns) > cubature.LARGEST_FOR_GRID)
+    is_lost = ~is_improper & ~modes.is_round[0] & marginal.scheme.is_sampled
     status = flag(is_improper, Status.IMPROPER) | flag(is_lost, Status.INTEGRAL_FAILED)
     return marginal._with(modes=modes._replace(status=xp.where(modes.status, modes.status, status)))
 
@@ -227,12 +243,23 @@ def marginalise(
     cannot, so they start a level higher.
     """
     _check_size(target, held)
-    size = len(target.model.start)
+    size, work = len(target.model.start), 1
+    if len(held) < size:
+        work = largest_array(_at_point, target, target.model.start)
+        name = "the number of parameters times the size of the model's largest array"
+        require(
+            size * work <= _MOST_FOR_A_HESSIAN,
+            size * work,
+            name,
+            f"at most {_MOST_FOR_A_HESSIAN:,} can be integrated: bin the data, or use jl.profile",
+        )
+    modes = None
     if len(held) == size and not target.priors.distributions:
         modes = likelihood_modes(flow, target, strategy)
-    else:
+    # A fit that runs into a pole says nothing of where the mass is.
+    if modes is None or (flow is HOST and not modes.is_round[0]):
         modes = posterior_modes(flow, target, strategy, np.zeros(size, bool))
-    marginal = _checked(Marginal(target, modes, held, 0, seed))
+    marginal = _checked(Marginal(target, modes, held, seed, work))
     return marginal if flow is HOST else marginal.finer() or marginal
 
 
@@ -255,7 +282,8 @@ def prior_nodes(
     _check_size(target, held)
     is_held = np.isin(np.arange(len(target.model.start)), held)
     modes = posterior_modes(flow_for(frozen(target)), frozen(target), strategy, is_held)
-    marginal, flow = _checked(Marginal(target, modes, held, level, seed)), flow_for(target)
+    marginal = _checked(Marginal(target, modes, held, seed))._with(level=level)
+    flow = flow_for(target)
     blocks = marginal.nodes(flow, target.model.start[np.array(held, int)][None])
     xp = namespace(target)
     points, logs = (xp.concatenate(parts, axis=2)[0] for parts in zip(*blocks, strict=True))

@@ -27,24 +27,25 @@ class Modes(NamedTuple):
     width: Numeric
     height: Numeric
     status: Numeric
+    is_round: Numeric  # The search converged there; a climb also needs a positive curvature.
     # In unbounded coordinates; None for the maxima of the likelihood alone.
     y: Numeric = None
     curvature: Numeric = None
     seam: Numeric = None
-    is_round: Numeric = None  # The climb converged, to a point with positive curvature.
 
 
 def likelihood_modes(flow: Flow, target: Target, strategy: Strategy) -> Modes:
     """A fit that does not converge is still a guide: the integral has its own checks."""
     xp, model = flow.xp, target.model
     problem = target.problem if flow is HOST else jax.tree.map(xp.asarray, target.problem)
-    fitter = Fitter(problem.model, take(problem.data, None), strategy, flow)
+    fitter = Fitter(problem.model, take(problem.data, None), strategy._replace(retries=False), flow)
     fits = fitter.peak(fitter.model.box).maxima
     unit, slope = take(fitter.units_and_slopes(fits.x[None]), 0)
     width = xp.fmin(xp.fmin(unit, 1 / abs(slope)), 0.5 * (model.box.upper - model.box.lower))
     width = xp.where(width > 0, width, unit)
     status = flag((fits.state == INVALID_START).all(), Status.BAD_INPUT)
-    modes = Modes(fits.x, width, -fits.cost, status)
+    is_round = fits.converged & (width > 1e-150).all(-1)  # On a pole, the curvature overflows.
+    modes = Modes(fits.x, width, -fits.cost, status, is_round)
     if len(fits.x) == 1:
         return modes
     score = xp.where(xp.isfinite(fits.cost), -fits.cost, -xp.inf)
@@ -91,7 +92,7 @@ def posterior_modes(flow: Flow, target: Target, strategy: Strategy, held: np.nda
     room = 1 / (1 / abs(inside - space.box.lower) + 1 / abs(space.box.upper - inside))
     width = xp.where(xp.isinf(room), spread, room * xp.minimum(spread, 2.0))
     status = guides.status | flag(~xp.isfinite(found.cost).any(), Status.BAD_INPUT)
-    modes = Modes(found.x, width, -found.cost, status, found.y, curvature, seam, is_round)
+    modes = Modes(found.x, width, -found.cost, status, is_round, found.y, curvature, seam)
 
     distance = abs(found.y[:, None] - found.y)
     same = xp.where(is_plain, distance == 0, distance < 0.3 * spread).all(-1)

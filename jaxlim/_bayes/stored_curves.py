@@ -29,13 +29,13 @@ class DensityTable(Node):
         return Continuous(Density.of(table), _NO_MODEL)
 
     def density(self, x: np.ndarray) -> np.ndarray:
-        curve = self._curve
-        height = curve.tabulated.height.at(curve.tabulated.locate(x))[0].clip(0) / curve._total
-        u = curve.tabulated.table.stretch.inverse(x)
+        tabulated = self._curve.tabulated
+        height = tabulated.height.at(tabulated.locate(x))[0].clip(0) / tabulated.total
+        u = tabulated.table.stretch.inverse(x)
         # The table stops a negligible way short of a bound, where its last value holds.
         above = (u >= self.edges[0]) | (np.isfinite(self.lower) & (x >= self.lower))
         below = (u <= self.edges[-1]) | (np.isfinite(self.upper) & (x <= self.upper))
-        return np.where(above & below, height, 0.0)
+        return tabulated.at_bounds(x, np.where(above & below, height, 0.0))
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         return self._curve.cdf(x)

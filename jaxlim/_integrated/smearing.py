@@ -23,7 +23,7 @@ from jaxlim._neyman.submodels import (
     selected,
     with_known_nuisance,
 )
-from jaxlim._numerics import cubature
+from jaxlim._numerics.cubature import Scheme
 
 _TOLERANCE = 2e-5  # On the averaged likelihood.
 _MOST_NODES = 16_384
@@ -42,7 +42,7 @@ class Smearing:
         self._whole, self._priors, self._held, self._seed = fitter, priors, held, seed
         fitter = fitter._replace(model=priors.confine(fitter.model))
         model, self._nuisance = fitter.model, list(other_parameters(fitter.model, held))
-        self._dimensions = int(np.sum(~model.layout.flags("discrete")[self._nuisance]))
+        self._scheme = Scheme(int(np.sum(~model.layout.flags("discrete")[self._nuisance])))
         keys, auxiliary = (data_keys(model, auxiliary=flag) for flag in (False, True))
         if not keys:
             raise ValueError(
@@ -70,7 +70,7 @@ class Smearing:
 
     def _rules(self, floor: float) -> Iterator[Rule]:
         """Ever finer rules, without the nodes that weigh less than ``floor`` in all."""
-        for level in range(cubature.level_count(self._dimensions)):
+        for level in self._scheme.levels:
             points, weights = self._level(level)
             for part in (slice(max(len(points) // 4, 1)), slice(None)):
                 some, flat = points[part].reshape(-1, points.shape[-1]), weights[part].ravel()
@@ -155,7 +155,7 @@ class Smearing:
                 break
             chosen, logs = [finer, chosen[0]], better
             # Quasi-random points converge too slowly to be taken further than is asked for.
-            if self._dimensions > cubature.LARGEST_FOR_GRID and not (change > rtol).any():
+            if self._scheme.is_sampled and not (change > rtol).any():
                 break
         return [self._averaged(rule) for rule in chosen], Profile(fitter, self._held, peak)
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from jaxlim._arrays import Numeric
 
-LARGEST_FOR_GRID = 3
 GRID_EDGE = 40.0  # A grid's nodes reach a little beyond this.
 
 _HALF_RANGE = 4.8
 _GRID_SIDES = {1: 64, 2: 32, 3: 16}  # Of each sub-grid, at level 0.
-_GRID_LEVELS = {1: 8, 2: 4, 3: 3}
-_SEQUENCES, _SOBOL_BLOCK = 16, 256
+_GRID_LEVELS = {0: 1, 1: 8, 2: 4, 3: 3}
+_SEQUENCES, _SOBOL_POINTS = 16, 256  # At level 0.
+_COSTLY, _MOST_WORK = 1000, 1 << 29
 
 
 class Rule(NamedTuple):
@@ -27,27 +27,53 @@ class Rule(NamedTuple):
     log_weights: Numeric
 
 
-def level_count(dimensions: int) -> int:
-    """Each level halves the grid's step, or has four times the points."""
-    if dimensions <= LARGEST_FOR_GRID:
-        return _GRID_LEVELS.get(dimensions, 1)
-    return 4 if dimensions <= 30 else 3
+class Scheme(NamedTuple):
+    """Rules by level. Each level halves the grid's step, or has four times the points."""
+
+    dimensions: int
+    work: int = 1  # The size of the arrays behind one value of the integrand.
+
+    @property
+    def is_costly(self) -> bool:
+        return self.work >= _COSTLY
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.dimensions > (1 if self.is_costly else max(_GRID_SIDES))
+
+    @property
+    def goal(self) -> float:
+        """The relative error that is within reach."""
+        return 2e-3 if self.is_sampled or self.dimensions > 2 else 1e-5
+
+    @property
+    def levels(self) -> range:
+        """Much data make an integrand costly, but also keep its shape: few points then do."""
+        first = -3 if self.is_costly and self.is_sampled else 0
+        stop = 4 if self.dimensions <= 30 else 3
+        stop = stop if self.is_sampled else _GRID_LEVELS[self.dimensions]
+        while stop > first + 1 and self.work_at(stop - 1) > _MOST_WORK:
+            stop -= 1
+        return range(first, stop)
+
+    def work_at(self, level: int) -> float:
+        if self.is_sampled:
+            return self.work * _SEQUENCES * _SOBOL_POINTS * 4.0**level
+        return self.work * (_GRID_SIDES.get(self.dimensions, 1) << (level + 1)) ** self.dimensions
+
+    def rule(self, level: int, seed: int) -> Rule:
+        return _rule(self.dimensions, self.is_sampled, self.levels[0], level, seed)
 
 
 @functools.lru_cache(maxsize=16)
-def rule(dimensions: int, level: int, seed: int) -> Rule:
+def _rule(dimensions: int, is_sampled: bool, first: int, level: int, seed: int) -> Rule:
     if dimensions == 0:
         return Rule(np.zeros((1, 1, 1, 0)), np.zeros((1, 1, 1)))
-    if dimensions <= LARGEST_FOR_GRID:
-        (nodes, log_weights), block = (
-            _grid(dimensions, level),
-            _GRID_SIDES[dimensions] ** dimensions,
-        )
-    else:
-        (nodes, log_weights), block = _sobol(dimensions, level, seed), _SOBOL_BLOCK
+    nodes, log_weights = _sobol(dimensions, level, seed) if is_sampled else _grid(dimensions, level)
+    blocks = (4 if is_sampled else 2**dimensions) ** (level - first)
     return Rule(
-        nodes.reshape(len(nodes), -1, block, dimensions).swapaxes(0, 1),
-        log_weights.reshape(len(nodes), -1, block).swapaxes(0, 1),
+        nodes.reshape(len(nodes), blocks, -1, dimensions).swapaxes(0, 1),
+        log_weights.reshape(len(nodes), blocks, -1).swapaxes(0, 1),
     )
 
 
@@ -65,7 +91,7 @@ def _sobol(dimensions: int, level: int, seed: int) -> tuple[np.ndarray, np.ndarr
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
-    count = _SOBOL_BLOCK << (2 * level)
+    count = int(_SOBOL_POINTS * 4.0**level)
     generators = np.random.default_rng(seed).spawn(_SEQUENCES)
     normal = ndtri([Sobol(dimensions, rng=each).random(count) + 2.0**-31 for each in generators])
     # Tails heavier than exponential keep the weights' variance finite. In many dimensions they

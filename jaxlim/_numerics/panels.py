@@ -76,6 +76,20 @@ class Panels(NamedTuple):
         last = (abs((values * _TO_CHEBYSHEV[:, order]).sum(-1)) for order in (-1, -2))
         return sum(last) * self.half_widths
 
+    def scales(self, tail: Numeric) -> Numeric:
+        """What each panel's error is to be compared with, for a tail of the given mass.
+
+        A panel that lies higher throughout is no part of that tail, and only normalises it.
+        """
+        return namespace(self, tail).maximum(2 * self.values.min(-1) * self.half_widths, tail)
+
+    def roughness(self) -> Numeric:
+        """The part of each panel's error that the noise of the estimates explains."""
+        xp, masses = namespace(self), self.integrals(self.estimates)
+        factors = masses.mean(0) / xp.where(masses > 0, masses, 1.0)
+        deviations = self.estimates * factors[..., None] - self.values
+        return xp.where(masses > 0, self.errors(deviations), 0).mean(0) / len(masses) ** 0.5
+
     def interpolant(self, values: Numeric) -> Polynomials:
         return Polynomials(self.edges[:-1], self.edges[1:], values @ _TO_POWERS)
 
@@ -98,14 +112,20 @@ def padded(edges: Numeric, estimates: Numeric, capacity: int) -> Panels:
     )
 
 
+class Goal(NamedTuple):
+    rtol: float
+    tail: Numeric  # The smallest share of the integral that must have that relative accuracy.
+    rounding: Numeric  # Of the function's values, relative to them.
+
+
 def refine(
     flow: Flow,
     function: Callable[[Numeric], Numeric],
     panels: Panels,
-    tolerance: Numeric,
+    goal: Goal,
     at_once: int,
 ) -> Panels:
-    """Halve the worst panels until each error is below ``tolerance`` times the whole integral.
+    """Halve the worst panels until each meets the goal.
 
     It also stops when no spare panel is left, so the caller must check the errors.
     """
@@ -113,11 +133,13 @@ def refine(
 
     def excess(panels: Panels) -> Numeric:
         masses, errors = panels.integrals(panels.values), panels.errors(panels.values)
-        if len(panels.estimates) > 1:  # Halving does not cure the noise of the estimates.
-            errors -= 0.6 * panels.integrals(panels.estimates.std(0)) / len(panels.estimates)
+        noise = goal.rounding * masses  # Halving does not cure it.
+        if len(panels.estimates) > 1:
+            noise += panels.roughness()
+        scale = panels.scales(goal.tail * masses.sum())
         divisible = panels.half_widths > 1e-14 * (1 + abs(panels.edges[1:]))
         has_room = panels.half_widths[-1] == 0
-        return xp.where(divisible & has_room, errors - tolerance * masses.sum(), 0)
+        return xp.where(divisible & has_room, (errors - noise) / scale - goal.rtol, 0)
 
     def halve(state: tuple[Panels, Numeric]) -> tuple[Panels, Numeric]:
         (edges, estimates), errors = state

@@ -1,6 +1,5 @@
 """Intervals for a function of the parameters (Zech, section 6.5)."""
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -83,7 +82,7 @@ def derived(
         else:
             require(cl <= HIGHEST_LEVEL, 1 - cl, "1 - cl", "a posterior's tails end at 1e-7")
             target = Target(problem, parsed)
-            found = credible_range(target, quantity, strategy, kind, cl, operator.index(seed))
+            found = credible_range(target, quantity, strategy, kind, cl, int(seed))
             family, details = "Bayesian", parsed.describe(model)
         if found.status & Status.BAD_INPUT:
             raise no_valid_start(problem, parsed.confine(model).box)

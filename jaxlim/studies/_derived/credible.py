@@ -189,7 +189,7 @@ def credible_range(
         return Found.failure(table.status)
     notes = quality(marginal, table.noise)
     notes |= flag(np.isfinite(cuts_of(HOST, table)).any(), Status.TAIL_CUT)
-    sides = np.array([kind != "upper", kind != "lower"])
+    sides, marginal = np.array([kind != "upper", kind != "lower"]), marginal.for_averages()
     while True:
         found, scale = _interval(_lines(quantity, Density.of(table), marginal), kind, cl)
         error, finer = np.where(sides, found.error, 0), marginal.finer()

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import unknown_name
+from jaxlim._model.user_functions import explaining
 from jaxlim._numerics.vectors import Vector
 from jaxlim._run.lanes import map_lanes
 
@@ -32,7 +33,8 @@ class Quantity:
         for name in () if takes_dict else set(names) - set(known):
             raise unknown_name(name, "an argument of the model", known)
         quantity = cls(function, None if takes_dict else names)
-        shape = jax.eval_shape(quantity, model, model.start).shape
+        with explaining("the function"):
+            shape = jax.eval_shape(quantity, model, model.start).shape
         if shape:
             raise ValueError(f"the function must give one number, not an array of shape {shape}")
         return quantity
