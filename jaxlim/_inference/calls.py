@@ -38,7 +38,7 @@ from jaxlim._run.progress import reporting
 
 Outcome = TypeVar("Outcome", bound=Result)
 
-LOWEST_LEVEL = 1e-4  # Methods work with 1 - cl, in which a smaller level loses its digits.
+LOWEST_LEVEL = 1e-3  # Methods work with 1 - cl, in which a smaller level loses its digits.
 MOST_SIGMAS = 8  # Beyond this, the level rounds to 1.
 MOST_GRID_VALUES = 1_000_000
 

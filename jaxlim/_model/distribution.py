@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Node, Numeric, as_float, check_size, is_traced, require
+from jaxlim._arrays import Node, Numeric, as_float, check_size, common_shape, is_traced, require
 from jaxlim._model.user_functions import explaining
 
 
@@ -74,6 +74,11 @@ class Distribution(Node):
         fields = {name: v for name, v in vars(self).items() if name not in self._static}
         return [fields.pop(name) for name in self._convex_in], list(fields.values())
 
+    def _as_data(self, x: Any) -> Numeric:
+        x = as_float(x, "x")
+        common_shape(x=x, distribution=jax.ShapeDtypeStruct(self.shape or (), float))
+        return x
+
     def iid(self, n: int) -> "Distribution":
         """A sample of ``n`` independent draws, along a new first axis.
 
@@ -83,13 +88,14 @@ class Distribution(Node):
         return _Repeated(self, n)
 
 
-def check_key(key: Any) -> None:
+def as_key(key: Any) -> Array:
     form = getattr(key, "dtype", np.dtype(float)), getattr(key, "shape", None)
     is_typed = jnp.issubdtype(form[0], jax.dtypes.prng_key) and form[1] == ()
     if not is_typed and form != (np.uint32, (2,)):
         raise TypeError(
             f"key must be one JAX key, such as jax.random.key(0), not {reprlib.repr(key)}"
         )
+    return key
 
 
 def wall(distance: Numeric, barrier: Numeric) -> Array:
@@ -109,7 +115,8 @@ class _Repeated(Distribution):
         count = as_float(n, "n of iid(n)")
         if count.ndim or not 0 <= count < np.inf or count % 1:
             raise ValueError(f"iid(n) needs a whole number n >= 0, not {reprlib.repr(n)}")
-        check_size(count * math.prod(single.shape or ()), "a sample")
+        each = None if isinstance(single, Custom) else single.shape  # That would trace its sampler.
+        check_size(count * math.prod(each or ()), "a sample")
         self.single, self.n, self.is_auxiliary = single, int(n), single.is_auxiliary
         self.discrete, self.lowest = single.discrete, single.lowest
 
@@ -123,7 +130,7 @@ class _Repeated(Distribution):
         return jax.vmap(self.single.typical)(x)
 
     def sample(self, key: Array) -> Array:
-        return jax.vmap(self.single.sample)(jax.random.split(key, self.n))
+        return jax.vmap(self.single.sample)(jax.random.split(as_key(key), self.n))
 
     def convexity_terms(self) -> tuple[list[Any], list[Any]] | None:
         return self.single.convexity_terms()
@@ -228,7 +235,12 @@ class Custom(Distribution):
     def shape(self) -> tuple[int, ...] | None:
         if self._sample is None:
             return None
-        return jax.eval_shape(lambda: self.sample(jax.random.key(0))).shape
+        traced = jax.make_jaxpr(self.sample)(jax.eval_shape(jax.random.key, 0))
+        (key,) = traced.jaxpr.invars
+        # Traced once, np.random would give every toy the same number.
+        if not self.discrete and not any(v is key for step in traced.eqns for v in step.invars):
+            raise ValueError("a sampler must draw with its key: use jax.random, not np.random")
+        return traced.out_avals[0].shape
 
     @property
     def support(self) -> Support | None:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxlim._arrays import Numeric, as_float, common_shape, is_traced, require
-from jaxlim._model.distribution import Distribution, Support, wall
+from jaxlim._model.distribution import Distribution, Support, as_key, wall
 from jaxlim._model.poisson_terms import (
     binomial_log_prob,
     half_deviance,
@@ -44,7 +44,7 @@ class Poisson(Distribution):
         self.rate = as_float(rate, "a Poisson rate")
 
     def log_prob(self, x: Numeric) -> Array:
-        return poisson_log_prob(as_float(x, "a count"), self.rate)
+        return poisson_log_prob(self._as_data(x), self.rate)
 
     def cost(self, x: Numeric, barrier: Numeric) -> Array:
         return _count_cost(x, self.rate, barrier)
@@ -53,7 +53,7 @@ class Poisson(Distribution):
         return self.rate
 
     def sample(self, key: Array) -> Array:
-        return sample_poisson(key, self.rate)
+        return sample_poisson(as_key(key), self.rate)
 
     @property
     def mean(self) -> Numeric:
@@ -75,7 +75,7 @@ class Binomial(Distribution):
         common_shape(trials=self.trials, p=self.p)
 
     def log_prob(self, x: Numeric) -> Array:
-        return binomial_log_prob(as_float(x, "a count"), self.trials, self.p)
+        return binomial_log_prob(self._as_data(x), self.trials, self.p)
 
     def cost(self, x: Numeric, barrier: Numeric) -> Array:
         failures = _count_cost(self.trials - x, self.trials * (1 - self.p), barrier)
@@ -88,7 +88,7 @@ class Binomial(Distribution):
         return self.mean
 
     def sample(self, key: Array) -> Array:
-        return sample_binomial(key, self.trials, self.p)
+        return sample_binomial(as_key(key), self.trials, self.p)
 
     @property
     def mean(self) -> Numeric:
@@ -113,11 +113,13 @@ class Normal(Distribution):
         common_shape(loc=self.loc, scale=self.scale)
 
     def log_prob(self, x: Numeric) -> Array:
-        pull = (as_float(x, "a measurement") - self.loc) / self.scale
+        pull = (self._as_data(x) - self.loc) / self.scale
         return -0.5 * pull**2 - _log_of_positive(self.scale) - LOG_ROOT_TWO_PI
 
     def sample(self, key: Array) -> Array:
-        return self.loc + _unless_negative(self.scale) * jax.random.normal(key, self.shape or ())
+        return self.loc + _unless_negative(self.scale) * jax.random.normal(
+            as_key(key), self.shape or ()
+        )
 
     @property
     def mean(self) -> Numeric:
@@ -138,7 +140,7 @@ class LogNormal(Distribution):
         common_shape(median=self.median, log_width=self.log_width)
 
     def log_prob(self, x: Numeric) -> Array:
-        x = as_float(x, "a measurement")
+        x = self._as_data(x)
         log_x = jnp.log(jnp.where(x <= 0, 1.0, x))
         value = Normal(jnp.log(self.median), self.log_width).log_prob(log_x) - log_x
         return jnp.where(x <= 0, -jnp.inf, value)
@@ -165,14 +167,14 @@ class Exponential(Distribution):
         self.rate = as_float(rate, "an exponential rate")
 
     def log_prob(self, x: Numeric) -> Array:
-        x = as_float(x, "a time")
+        x = self._as_data(x)
         return jnp.where(x < 0, -jnp.inf, jnp.log(self.rate) - self.rate * x)
 
     def typical(self, x: Numeric) -> Numeric:
         return self.mean
 
     def sample(self, key: Array) -> Array:
-        return jax.random.exponential(key, self.rate.shape) / _unless_negative(self.rate)
+        return jax.random.exponential(as_key(key), self.rate.shape) / _unless_negative(self.rate)
 
     @property
     def mean(self) -> Numeric:
@@ -191,7 +193,7 @@ class Uniform(Distribution):
         common_shape(low=self.low, high=self.high)
 
     def log_prob(self, x: Numeric) -> Array:
-        x = as_float(x, "a measurement")
+        x = self._as_data(x)
         outside = (x < self.low) | (x > self.high)
         return jnp.where(outside, -jnp.inf, 0 * x - _log_of_positive(self.high - self.low))
 
@@ -206,7 +208,7 @@ class Uniform(Distribution):
 
     def sample(self, key: Array) -> Array:
         width = _unless_negative(self.high - self.low)
-        return self.low + width * jax.random.uniform(key, self.shape or ())
+        return self.low + width * jax.random.uniform(as_key(key), self.shape or ())
 
     @property
     def mean(self) -> Numeric:
@@ -247,12 +249,12 @@ class MultivariateNormal(Distribution):
 
     def log_prob(self, x: Numeric) -> Array:
         root = self._root()
-        residual = as_float(x, "a measurement") - self.loc
+        residual = self._as_data(x) - self.loc
         pull = jax.scipy.linalg.solve_triangular(root, residual, lower=True)
         return -jnp.sum(0.5 * pull**2 + jnp.log(jnp.diag(root)) + LOG_ROOT_TWO_PI)
 
     def sample(self, key: Array) -> Array:
-        return self.loc + self._root() @ jax.random.normal(key, self.loc.shape)
+        return self.loc + self._root() @ jax.random.normal(as_key(key), self.loc.shape)
 
     @property
     def mean(self) -> Numeric:

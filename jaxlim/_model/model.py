@@ -21,7 +21,7 @@ from jaxlim._arrays import (
     namespace,
     require,
 )
-from jaxlim._model.distribution import Distribution, as_distribution, check_key
+from jaxlim._model.distribution import Distribution, as_distribution, as_key
 from jaxlim._model.event_lists import size_class
 from jaxlim._model.events import Events
 from jaxlim._model.parameter import MOST_PARAMETERS, Layout, Parameter, Slot, unknown_name
@@ -39,8 +39,8 @@ def _as_constant(value: Any, name: str) -> Any:
         return value
     if any(each is Parameter or isinstance(each, Parameter) for each in jax.tree.leaves(value)):
         raise TypeError(
-            f"{name} can be free only as an argument of its own: write {name}=jl.Parameter(), "
-            "or for a vector, jl.Parameter([1, 1])"
+            f"{name} can be free only as one argument of the model: write s=jl.Parameter(), or "
+            "for a vector, s=jl.Parameter([1, 1])"
         )
     if isinstance(value, np.ndarray | Array) and value.ndim and value.dtype.kind in "biu":
         # Masks and indices stay so. Narrow or unsigned integers would wrap around in arithmetic.
@@ -180,7 +180,7 @@ class Model(Node):
         >>> sorted(jl.models.on_off(tau=2).sample(jax.random.key(0), {"s": 3, "b": 1}))
         ['off', 'on']
         """
-        check_key(key)
+        key = as_key(key)
         if most_events is not None and not (most_events >= 0 and most_events % 1 == 0):
             raise ValueError(f"most_events must be a whole number >= 0, not {most_events}")
         structure_of(self).require("can_sample", "sampling", "sample")

@@ -33,7 +33,9 @@ _NOTE = (
 
 def _users_line(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    own = [
+        frame for frame in frames if frame.line and not frame.filename.startswith(_NOT_THE_USERS)
+    ]
     return "".join(f"\n  {f.filename}, line {f.lineno}: {f.line}" for f in own[-1:])
 
 

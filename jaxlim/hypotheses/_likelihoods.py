@@ -102,14 +102,12 @@ def likelihood_ratio_test(
         dof = len(alternative.start) - len(null.start)
     count = as_number(dof, "dof")
     require(
-        (count >= 1) & (count % 1 == 0),
+        (count >= 1) & (count == np.floor(count)) & (count < np.inf),
         count,
         "the number of degrees of freedom",
         "it must be a positive whole number: the null hypothesis needs fewer free parameters. "
         "For two simple hypotheses use jl.hypotheses.neyman_pearson",
     )
-    free = len(alternative.start)
-    require(count <= free, count, "dof", f"the alternative has only {free} free parameters")
     status, highest = np.int64(0), []
     for name, model in both.items():
         if len(model.start):

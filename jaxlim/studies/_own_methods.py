@@ -14,7 +14,7 @@ def as_interval(answer: Any, poi: str, cl: Numeric) -> Interval:
     """Two bare ends are empty if they are in the wrong order, and failed if one is NaN."""
     if isinstance(answer, Interval):
         return answer
-    if not (isinstance(answer, tuple | list) or getattr(answer, "ndim", 0)) or len(answer) != 2:
+    if not (isinstance(answer, tuple | list) or getattr(answer, "ndim", False)) or len(answer) != 2:
         raise TypeError(
             f"the method must return a jl.Interval or two ends, not {reprlib.repr(answer)}"
         )
