@@ -33,7 +33,7 @@ def _are_names(value: Any) -> bool:
 
 _KINDS: dict[Any, _Kind] = {
     types.NoneType: _Kind("None", lambda value: value is None),
-    bool: _Kind("True or False", lambda v: isinstance(v, int | np.bool_) and v in (0, 1)),
+    bool: _Kind("True or False", lambda v: isinstance(v, numbers.Real | np.bool_) and v in (0, 1)),
     int: _Kind("a whole number", _is_number),  # Also 1e6. The function checks the value.
     str: _Kind("a text", lambda value: isinstance(value, str)),
     Mapping: _Kind("a dict", lambda value: hasattr(value, "keys")),
