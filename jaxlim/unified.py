@@ -16,7 +16,6 @@ from jaxlim._neyman.estimator import estimator_construction
 from jaxlim._neyman.giunti import Giunti
 from jaxlim._neyman.method import Method
 from jaxlim._neyman.nuisance import constructor
-from jaxlim._neyman.one_count import Reweighted
 from jaxlim._neyman.orderings import LikelihoodRatio
 from jaxlim._neyman.poisson_table import published_ends
 from jaxlim._neyman.punzi import Punzi
@@ -53,9 +52,9 @@ def _method(ordering: str, nuisance: str, cl: Any, precision: Precision, *option
     constructors: dict[str, Callable[[Profile], Construction]] = {
         "feldman-cousins": likelihood_ratio,
         "giunti": lambda profile: constructor(Giunti(profile), nuisance)(profile),
-        "roe-woodroofe": lambda profile: Reweighted(profile, RoeWoodroofe(profile)),
+        "roe-woodroofe": lambda profile: Construction(profile, RoeWoodroofe(profile)),
         "estimator": lambda profile: estimator_construction(profile, nuisance, alpha),
-        "strong": lambda profile: Reweighted(profile, Strong(profile)),
+        "strong": lambda profile: Construction(profile, Strong(profile)),
         "punzi": constructor(Punzi(), "supremum"),
     }
     return Method("Unified", constructors[ordering], precision, *options)

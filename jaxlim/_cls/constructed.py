@@ -15,14 +15,13 @@ from jaxlim._cls.quotients import EXPECTED, OBSERVED
 from jaxlim._cls.toy_budget import limits_within_budget
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.problem import Problem
-from jaxlim._inference.profiling import Profile, surveyed
-from jaxlim._inference.ratio_interval import may_have_gaps
+from jaxlim._inference.profiling import Profile
 from jaxlim._inference.strategy import Strategy
 from jaxlim._model.model import Model
 from jaxlim._neyman.construction import ObservedFitError
 from jaxlim._neyman.data_sets import for_each_data_set, refuse_tracers
 from jaxlim._neyman.intervals import accepted_set
-from jaxlim._neyman.method import attempted, profile_through
+from jaxlim._neyman.method import attempted, profile_and_survey, profile_through
 from jaxlim._neyman.pvalues import tail_probability
 from jaxlim._neyman.runs import Precision, Run
 from jaxlim._neyman.toys import MOST_TOYS
@@ -180,11 +179,7 @@ def constructed_limit(
     precision, poi = checked_precision(*sampling), options.poi
 
     def job(fitter: Fitter) -> CLsLimit:
-        if may_have_gaps(fitter):
-            profile, survey = surveyed(fitter, poi)
-        else:
-            profile = Profile(fitter, (poi,), fitter.measured(fitter.peak(fitter.model.box)))
-            survey = profile.survey(rounds=1)
+        profile, survey = profile_and_survey(fitter, poi)
         background, alpha, best = float(options.background(model)), float(1 - cl), profile.peak.best
         call = _Call(profile, model, options, precision, background)
 

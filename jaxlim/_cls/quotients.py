@@ -3,6 +3,7 @@
 A curve is the observed result (0), or one of the five expected ones (1 to 5).
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from jaxlim._arrays import take
 from jaxlim._cls.options import SIGMAS
+from jaxlim._cls.samples import Sample
 from jaxlim._neyman.tails import Sums, Tails
 from jaxlim._results.status import Status, flag
 
@@ -40,9 +42,11 @@ class Quotients(NamedTuple):
     curves: tuple[int, ...]
     divides: bool
     is_firm: np.ndarray  # Whether a threshold (values, curves) is free of the toys' noise.
+    leaps: np.ndarray  # The relative error that a threshold's noise causes, with jumps.
     share: float  # Of the toys, that come from the other hypothesis.
     shown: int | None = 0
     bounds: tuple[np.ndarray, np.ndarray] | None = None
+    source: tuple[Callable[[Sample], "Quotients"], Sample] | None = None  # If toys recur.
 
     @property
     def values(self) -> np.ndarray:
@@ -105,7 +109,7 @@ class Quotients(NamedTuple):
         doubt = np.nan_to_num(np.exp(logs.doubt - tails) / 2)
         variance = doubt[:, 0] ** 2 + self.divides * doubt[:, 1] ** 2
         variance += 0 if self.is_discrete else _QUADRATURE_ERROR**2
-        variance += self._toy_variance() if self.toys else 0
+        variance += np.maximum(self._toy_variance(), self.leaps**2) if self.toys else 0
         errors = np.exp(self.log_results) * np.sqrt(variance)
         # No toy in the tail is a bound on its probability, not a measurement of 0.
         bound = np.exp(-self.divides * tails[:, 1]) / self.toys if self.toys else 0.0
@@ -134,17 +138,22 @@ class Quotients(NamedTuple):
 
     def joined(self, more: "Quotients") -> "Quotients":
         """With more toys at the same values."""
+        if self.source and more.source and (sample := self.source[1].pooled(more.source[1])):
+            return self.source[0](sample)
         own, new = np.log(np.array([self.toys, more.toys]) / (self.toys + more.toys))
         parts = zip(self.logs, more.logs, (1, 1, 2, 2), strict=True)
         logs = Logs(*(np.logaddexp(a + power * own, b + power * new) for a, b, power in parts))
         plain, is_firm = self.plain.joined(more.plain), self.is_firm & more.is_firm
-        return self._replace(plain=plain, logs=logs, is_firm=is_firm)
+        leaps = np.hypot(np.exp(own) * self.leaps, np.exp(new) * more.leaps)
+        return self._replace(plain=plain, logs=logs, is_firm=is_firm, leaps=leaps, source=None)
 
     def part(self, rows: slice, shown: int) -> "Quotients":
         """One curve of a test by toys, at some of its values."""
         plain = self.plain._replace(values=self.values[rows], possible=self.possible[rows])
-        logs, is_firm = take((self.logs, self.is_firm), rows)
-        return self._replace(plain=plain, logs=logs, is_firm=is_firm, shown=shown)
+        logs, is_firm, leaps = take((self.logs, self.is_firm, self.leaps), rows)
+        return self._replace(
+            plain=plain, logs=logs, is_firm=is_firm, leaps=leaps, shown=shown, source=None
+        )
 
     def status(self, level: float) -> Status:
         sums, tails, results = self.sums, self.log_tails, self.log_results

@@ -15,17 +15,18 @@ from jaxlim._neyman.tails import Sums, Tails
 _RESCALED_BELOW = -200.0  # The logarithm of a tail whose weights' squares come near underflow.
 _LEAST_OVERLAP = 0.6  # Of the ensembles at neighbouring values: two standard deviations apart.
 _LEAST_FOLD = 0.01  # In the logarithm of CLs. A smaller step against the ranks is noise.
+_SHIFTS = np.array([[0], [-3.5], [-1.5], [1.5], [3.5]])
 
 
-def _places(weights: np.ndarray, toys: int) -> np.ndarray:
-    """Where the running sum reaches the probabilities of -2 to +2 sigma, as the middle row.
+def _places(weights: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Where the running sum reaches the probabilities of -2 to +2 sigma (columns).
 
-    The other two rows are for those probabilities moved by about three of their errors.
+    The rows are for those probabilities moved by `_SHIFTS` times their errors.
     """
-    aims = ndtr(SIGMAS)
-    aims = aims + np.outer([-5, 0, 5], np.sqrt(aims * (1 - aims) / toys) if toys else 0 * aims)
-    sums = weights.cumsum()
-    return sums.searchsorted(aims.clip(0, 1) * sums[-1])
+    aims, sums, squares = ndtr(SIGMAS), weights.cumsum(), squares.cumsum()
+    below = squares[sums.searchsorted(aims * sums[-1])]
+    errors = np.sqrt(below * (1 - aims) ** 2 + (squares[-1] - below) * aims**2)
+    return sums.searchsorted((aims * sums[-1] + _SHIFTS * errors).clip(0, sums[-1]))
 
 
 def _continuous_tails(ranks: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
@@ -35,15 +36,23 @@ def _continuous_tails(ranks: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
     return log_ndtr([np.interp(SIGMAS, other, tested), SIGMAS])
 
 
-def _summed(log_weights: np.ndarray, margins: np.ndarray, toys: int, between: bool) -> Sums:
+def _summed(log_weights: np.ndarray, margins: np.ndarray, sample: Sample, between: bool) -> Sums:
     """``log_weights`` is (values, 2, data sets), and ``margins`` (values, curves, data sets)."""
-    if toys:
+    if sample.toys:
         log_weights = np.concatenate([log_weights, log_weights.mean(1, keepdims=True)], axis=1)
     weights = np.exp(log_weights.clip(max=200))
     block = Block(
         {}, weights.reshape(-1, weights.shape[-1]).T, np.moveaxis(margins[:, None], -1, 0)
     )
-    return Sums.of(block, weights.shape[:2], between)
+    sums = Sums.of(block, weights.shape[:2], between)
+    if sample.keys is None:
+        return sums
+    squares = weights**2 / sample.copies
+    return sums._replace(
+        total_squares=squares.sum(-1, keepdims=True),
+        tail_squares=squares @ (margins >= 0).swapaxes(1, 2),
+        failed=np.sum(sample.copies * np.isnan(margins).any(axis=(0, 1))),
+    )
 
 
 def _logs(sums: Sums, shifts: np.ndarray) -> Logs:
@@ -77,6 +86,14 @@ def _subdivided(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return finer - np.nan_to_num(np.log(overlap), neginf=0), np.append(is_wide.repeat(PARTS), False)
 
 
+class _Thresholds(NamedTuple):
+    """With axes (values, curves)."""
+
+    ranks: np.ndarray
+    is_firm: np.ndarray  # Free of the toys' noise.
+    leaps: np.ndarray  # The relative error of the result, if the noise moves the threshold.
+
+
 class Tally(NamedTuple):
     """What turns a sample into its `Quotients`."""
 
@@ -92,60 +109,72 @@ class Tally(NamedTuple):
         return ranks - self.tie - 1e-9 * ranks
 
     def _quantiles(
-        self, ranks: np.ndarray, log_weights: np.ndarray, toys: int
-    ) -> tuple[np.ndarray, bool]:
-        """The ranks (3, 5) of the expected results, and whether the result folds back on the rank.
+        self, ranks: np.ndarray, log_weights: np.ndarray, sample: Sample
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """For the expected results: their ranks as `_places` has them, and their relative errors
+        from those places. Then whether the result folds back on the rank.
 
         With nuisance parameters CLs need not fall as the rank rises, and then its quantiles are
         not those of the rank.
         """
-        order = np.argsort(-ranks)[: max(np.count_nonzero(ranks == ranks), 1)]
-        ranks, log_weights = ranks[order], log_weights[:, order]
         weights = np.exp(log_weights[1])
-        places = _places(weights, toys)
-        if not (self.divides and (self.is_discrete or toys)):
-            return ranks[places], False
+        squares = bool(sample.toys) * weights**2 / sample.copies
+        order = np.argsort(-ranks)[: max(np.count_nonzero(ranks == ranks), 1)]
+        ranks, log_weights, weights, squares = (
+            array[..., order] for array in (ranks, log_weights, weights, squares)
+        )
+        places, folds = _places(weights, squares), False
+        if not self.is_discrete:
+            return ranks[places], 0 * SIGMAS, folds
         last_tied = (-ranks).searchsorted(-self.lowered(ranks), "right") - 1
         tested, other = np.logaddexp.accumulate(log_weights, axis=1)[:, last_tied]
-        results = np.fmin(tested - other, 0)
-        order = np.argsort(results, kind="stable")
-        own = order[_places(weights[order], toys)]
-        if not (abs(results[own[1]] - results[places[1]]) > _LEAST_FOLD * bool(toys)).any():
-            return ranks[places], False
-        return ranks[own], True
+        results = np.where(ranks > self.tie, np.fmin(tested - other * self.divides, 0), 0)
+        if self.divides:
+            order = np.argsort(results, kind="stable")
+            own = order[_places(weights[order], squares[order])]
+            steps = abs(results[own[0]] - results[places[0]])
+            folds = bool((steps > _LEAST_FOLD * bool(sample.toys)).any())
+            places = own if folds else places
+        leaps = np.expm1((results[places[1:]] - results[places[0]]).clip(max=50)) / _SHIFTS[1:]
+        return ranks[places], abs(np.nan_to_num(leaps)).max(axis=0), folds
 
     def _thresholds(
-        self, observed: np.ndarray, ranks: np.ndarray, log_weights: np.ndarray, toys: int
-    ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The rank of each (value, curve), whether it is firm, and whether any result folds."""
-        levels, folds = np.tile(observed[:, None, None], (1, 3, 1)), [False]
+        self, observed: np.ndarray, ranks: np.ndarray, log_weights: np.ndarray, sample: Sample
+    ) -> tuple[_Thresholds, bool]:
+        """With whether any result folds."""
+        levels = np.tile(observed[:, None, None], (1, len(_SHIFTS), 1))
+        leaps, folds = np.zeros((len(observed), 1)), (False,)
         if self.curves != OBSERVED:
-            found = [self._quantiles(*row, toys) for row in zip(ranks, log_weights, strict=True)]
-            levels, folds = np.dstack([levels, [f[0] for f in found]]), [f[1] for f in found]
-        levels = levels[..., self.curves]
-        return levels[:, 1], np.ptp(levels, axis=1) < self.tie, any(folds)
+            rows = zip(ranks, log_weights, strict=True)
+            found, errors, folds = zip(*(self._quantiles(*r, sample) for r in rows), strict=True)
+            levels, leaps = np.dstack([levels, found]), np.hstack([leaps, errors])
+        levels, leaps = levels[..., self.curves], leaps[:, self.curves]
+        return _Thresholds(levels[:, 0], np.ptp(levels, axis=1) < self.tie, leaps), any(folds)
 
     def quotients(self, sample: Sample) -> Quotients:
-        (ranks, log_weights, toys, share), values, possible = sample, self.values, self.possible
+        (ranks, log_weights, toys), values, possible = sample[:3], self.values, self.possible
         log_weights = np.stack(np.broadcast_arrays(log_weights[:-1], log_weights[-1]), axis=1)
-        levels, is_firm, folds = self._thresholds(self.observed, ranks, log_weights, toys)
+        (levels, is_firm, leaps), folds = self._thresholds(
+            self.observed, ranks, log_weights, sample
+        )
         is_wide = np.zeros(0, bool)
         if toys and len(values) > 1:
             values, possible = subdivide(values), subdivide(1.0 * possible) > 0
             ranks, (log_weights, is_wide) = subdivide(ranks), _subdivided(log_weights)
             levels, is_firm = subdivide(levels), subdivide(1.0 * is_firm) > 0.5
-            if folds:  # A quantile can leap between distant ranks, so it has no path to follow.
+            leaps = subdivide(leaps)
+            if folds or sample.keys is not None:  # A quantile that leaps has no path to follow.
                 observed = subdivide(self.observed)
-                levels, is_firm, _ = self._thresholds(observed, ranks, log_weights, toys)
+                (levels, is_firm, leaps), _ = self._thresholds(observed, ranks, log_weights, sample)
         margins = ranks[:, None] - self.lowered(levels)[..., None]
         between = not toys and len(values) > 1 and self.is_discrete and self.curves == OBSERVED
-        plain, shifts = _summed(log_weights, margins, toys, between), np.zeros((len(values), 2))
+        plain, shifts = _summed(log_weights, margins, sample, between), np.zeros((len(values), 2))
         logs, sums = _logs(plain, shifts), plain
         for column in np.flatnonzero(logs.tail.min(axis=(0, 1)) < _RESCALED_BELOW):
             own = margins[:, column : column + 1]
             shifts = np.where(own < 0, -np.inf, log_weights).max(axis=-1)
             shifts = np.where((shifts < _RESCALED_BELOW) & (shifts > -1e200), shifts, 0)
-            sums = _summed(log_weights - shifts[..., None], own, toys, between)
+            sums = _summed(log_weights - shifts[..., None], own, sample, between)
             for whole, part in zip(logs[:3], _logs(sums, shifts)[:3], strict=True):
                 whole[..., column] = part[..., 0]
         if is_wide.any():  # No toy is typical of the values in between, so the sums are joined.
@@ -156,6 +185,13 @@ class Tally(NamedTuple):
             for row, column in np.argwhere((levels > self.tie) & (np.array(self.curves) > 0)):
                 tails = _continuous_tails(ranks[row], log_weights[row])
                 logs.tail[row, :, column] = tails[:, self.curves[column] - 1]
+        # No rank is below 0, so such a tail holds everything, whatever the weights sum to.
+        is_all = (levels <= self.tie)[:, None]
+        logs = logs._replace(
+            tail=np.where(is_all, 0, logs.tail),
+            doubt=np.where(is_all, -np.inf, logs.doubt),
+            squares=np.where(is_all, -np.inf, logs.squares),
+        )
         plain = plain._replace(certain=sums.certain, possible=sums.possible)
         return Quotients(
             Tails(values, plain, toys, self.is_discrete, possible),
@@ -163,7 +199,9 @@ class Tally(NamedTuple):
             self.curves,
             self.divides,
             is_firm,
-            share,
+            leaps,
+            sample.share,
             shown=0 if self.curves[0] == 0 else len(self.curves) // 2,
             bounds=_bounds(sums, shifts, self.divides) if between else None,
+            source=None if sample.keys is None else (self.quotients, sample),
         )

@@ -140,6 +140,7 @@ class Construction:
 
     def tails(self, values: np.ndarray, ensemble: Ensemble) -> Tails:
         """The test of each row of values. An exact ensemble also bounds p between the rows."""
+        ensemble = self.ordering.reweighted(ensemble)
         if isinstance(ensemble, Toys) and ensemble.flanks is None:
             ensemble = ensemble._replace(flanks=self.flanks(values))
         hypotheses = self.hypotheses(values)
@@ -166,11 +167,7 @@ class Construction:
             self.margins(hypotheses, loose),
             lambda block: sums_of(block, points.shape[:2], not loose and len(values) > 1),
         )
-        return Tails(
-            values,
-            functools.reduce(Sums.plus, parts),
-            ensemble.toys,
-            ensemble.is_discrete,
-            hypotheses.possible,
-            hypotheses.charge,
+        sums, kind = functools.reduce(Sums.plus, parts), (ensemble.toys, ensemble.is_discrete)
+        return self.ordering.judged(
+            Tails(values, sums, *kind, hypotheses.possible, hypotheses.charge)
         )

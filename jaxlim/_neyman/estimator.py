@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxlim._inference.profiling import Profile
 from jaxlim._neyman.construction import Construction
-from jaxlim._neyman.ensemble import Ensemble
 from jaxlim._neyman.nuisance import constructor
 from jaxlim._neyman.statistic_orderings import StatisticTails
 from jaxlim._neyman.statistics import Estimate, require_one_tested
@@ -27,11 +26,12 @@ class BoundedEstimate(StatisticTails):
     )
     belt_tails = 2
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, alpha: float | None) -> None:
+        """``alpha`` is None for a p-value."""
         require_one_tested(profile, "ordering='estimator'", "ordering='feldman-cousins'")
         estimate = Estimate(profile)
         super().__init__(estimate, (-1, 1), estimate.unit)
-        self._bounds = np.array(estimate.bounds)
+        self._alpha, self._bounds = alpha, np.array(estimate.bounds)
         self._is_on_bound = self._bounds == estimate.observed
 
     def ranks(self, trials: Trials, points: np.ndarray) -> np.ndarray:
@@ -61,6 +61,21 @@ class BoundedEstimate(StatisticTails):
         options = np.moveaxis(options, -2, 0) * (1 - 1e-12)
         return np.where(against(options) > options, options, 0.0).max(axis=0)
 
+    def judged(self, tails: Tails) -> Tails:
+        level, alpha = self.level, self._alpha
+
+        class SharedTails(Tails):
+            def _combined(self, sums: np.ndarray) -> np.ndarray:
+                total, own = self.sums.total if self.toys else np.ones(1), self.sums.tail
+                if alpha is None and self.toys and sums is not own:
+                    # The error of a p-value is that of its tail; a branch of the rule has none.
+                    before, after = (s[..., :2].min(-1, keepdims=True) for s in (own, sums))
+                    moved = level(own, total, None) * after / before
+                    return super()._combined(np.where(before > 0, moved, 2 * after))
+                return super()._combined(level(sums, total, alpha))
+
+        return SharedTails(*tails)
+
 
 def estimator_construction(profile: Profile, nuisance: str, alpha: float | None) -> Construction:
     if nuisance in ("supremum", "projection") and len(profile.fitter.model.start) > 1:
@@ -68,23 +83,4 @@ def estimator_construction(profile: Profile, nuisance: str, alpha: float | None)
             "the estimator's belt jumps with the nuisance values, so they cannot be searched: use "
             "nuisance='profile', or jl.classical with kind='central' and nuisance='supremum'"
         )
-    ordering = BoundedEstimate(profile)
-    construction = constructor(ordering, nuisance)(profile)
-    plain_tails = construction.tails
-
-    class SharedTails(Tails):
-        def _combined(self, sums: np.ndarray) -> np.ndarray:
-            total = self.sums.total if self.toys else np.ones(1)
-            if alpha is None and self.toys and sums is not self.sums.tail:
-                # The error of a p-value is that of its tail; a branch of the rule has none.
-                plain = ordering.level(self.sums.tail, total, None)
-                before, after = (s[..., :2].min(-1, keepdims=True) for s in (self.sums.tail, sums))
-                return super()._combined(np.where(before > 0, plain * after / before, 2 * after))
-            return super()._combined(ordering.level(sums, total, alpha))
-
-    def tails(values: np.ndarray, ensemble: Ensemble) -> Tails:
-        return SharedTails(*plain_tails(values, ensemble))
-
-    # Any treatment of nuisance parameters serves, so this cannot be a subclass of one of them.
-    construction.tails = tails  # type: ignore[method-assign]
-    return construction
+    return constructor(BoundedEstimate(profile, alpha), nuisance)(profile)

@@ -10,6 +10,14 @@ from jaxlim._model.structure import Data
 from jaxlim._neyman.cost_table import as_rows
 
 
+def fingerprints(data: Data) -> np.ndarray:
+    """A 64-bit hash of each data set, by which equal ones are found faster than by their rows."""
+    words = (as_rows(data) + 0.0).view(np.uint64)
+    words = (words ^ (words >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+    factors = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
+    return (words ^ (words >> 29)) @ (2 * factors + 1)
+
+
 class Memory:
     """The values of one function of data sets, which threads may share."""
 

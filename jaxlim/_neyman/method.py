@@ -30,6 +30,7 @@ from jaxlim._neyman.intervals import accepted_set
 from jaxlim._neyman.pvalues import tail_probability
 from jaxlim._neyman.runs import Precision, Run
 from jaxlim._neyman.shared_belt import can_share, shared_intervals
+from jaxlim._numerics.objective import Minimum
 from jaxlim._results.belt import Belt
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
@@ -91,11 +92,7 @@ class Method(NamedTuple):
 
         def job(fitter: Fitter) -> Interval:
             index = model.layout.index(poi)
-            if may_have_gaps(fitter) and not model.layout.flags("discrete")[index]:
-                profile, survey = surveyed(fitter, index)
-            else:
-                profile = Profile(fitter, (index,), fitter.measured(fitter.peak(fitter.model.box)))
-                survey = profile.survey(rounds=1)
+            profile, survey = profile_and_survey(fitter, index)
             run = Run(self.construct(profile), self.precision, float(1 - cl))
             ordering, bounds = run.construction.ordering, take(fitter.model.box, index)
             survey = with_guides(survey, index, ordering.guides)
@@ -226,6 +223,13 @@ def attempted(run: Run, compute: Callable[[], Any], failed: Any) -> Any:
     except ObservedFitError:
         run.status |= Status.FIT_FAILED
     return failed if run.status & Status.FAILURES else answer
+
+
+def profile_and_survey(fitter: Fitter, index: int) -> tuple[Profile, Minimum]:
+    if may_have_gaps(fitter) and not fitter.model.layout.flags("discrete")[index]:
+        return surveyed(fitter, index)
+    profile = Profile(fitter, (index,), fitter.measured(fitter.peak(fitter.model.box)))
+    return profile, profile.survey(rounds=1)
 
 
 def profile_through(fitter: Fitter, held: tuple[int, ...], values: np.ndarray) -> Profile:

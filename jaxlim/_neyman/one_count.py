@@ -5,17 +5,7 @@ import numpy as np
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.profiling import Profile
 from jaxlim._model.structure import Data
-from jaxlim._neyman.construction import Construction
-from jaxlim._neyman.ensemble import Ensemble
 from jaxlim._neyman.enumeration import can_enumerate
-from jaxlim._neyman.tails import Tails
-
-
-class Reweighted(Construction):
-    """For an ordering that adds up something other than the outcomes' probabilities."""
-
-    def tails(self, values: np.ndarray, ensemble: Ensemble) -> Tails:
-        return super().tails(values, self.ordering.reweighted(ensemble))
 
 
 class OneCount:

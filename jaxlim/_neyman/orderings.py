@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxlim._neyman.ensemble import Ensemble
+from jaxlim._neyman.tails import Tails
 from jaxlim._neyman.trials import Trials
 
 HIGHEST_RANK = 1e200  # For impossible data: differences of infinite ranks would look like failures.
@@ -41,6 +42,10 @@ class Ordering:
     def reweighted(self, ensemble: Ensemble) -> Ensemble:
         """The ensemble whose weights are added up."""
         return ensemble
+
+    def judged(self, tails: Tails) -> Tails:
+        """With the ordering's own rule for a p-value from the sums, if it has one."""
+        return tails
 
 
 class LikelihoodRatio(Ordering):
