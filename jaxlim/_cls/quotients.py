@@ -109,7 +109,9 @@ class Quotients(NamedTuple):
         doubt = np.nan_to_num(np.exp(logs.doubt - tails) / 2)
         variance = doubt[:, 0] ** 2 + self.divides * doubt[:, 1] ** 2
         variance += 0 if self.is_discrete else _QUADRATURE_ERROR**2
-        variance += np.maximum(self._toy_variance(), self.leaps**2) if self.toys else 0
+        if self.toys:  # Where a threshold moves smoothly, the first term has that noise too.
+            combine = np.add if self.source else np.maximum
+            variance += combine(self._toy_variance(), self.leaps**2)
         errors = np.exp(self.log_results) * np.sqrt(variance)
         # No toy in the tail is a bound on its probability, not a measurement of 0.
         bound = np.exp(-self.divides * tails[:, 1]) / self.toys if self.toys else 0.0

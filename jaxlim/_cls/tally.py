@@ -131,7 +131,8 @@ class Tally(NamedTuple):
         results = np.where(ranks > self.tie, np.fmin(tested - other * self.divides, 0), 0)
         if self.divides:
             order = np.argsort(results, kind="stable")
-            own = order[_places(weights[order], squares[order])]
+            # Noise also changes the order of the results, which moves whole outcomes.
+            own = order[_places(weights[order], squares[order] * (1 if sample.keys is None else 4))]
             steps = abs(results[own[0]] - results[places[0]])
             folds = bool((steps > _LEAST_FOLD * bool(sample.toys)).any())
             places = own if folds else places

@@ -6,15 +6,15 @@ import numpy as np
 from jaxlim._arrays import Numeric, take
 from jaxlim._inference.problem import Problem
 from jaxlim._model.model import Model
-from jaxlim._model.structure import Data
+from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.construction import EXACT_TIE, TOY_TIE, Construction, Hypotheses
 from jaxlim._neyman.ensemble import Block, Ensemble
 from jaxlim._neyman.enumeration import Enumeration
+from jaxlim._neyman.memory import fingerprints
 from jaxlim._neyman.nuisance_region import NuisanceRegion
 from jaxlim._numerics.objective import evaluate
 
 _SETS, _POINTS = 256, 64  # One shape of table is compiled.
-_LIGHTEST_TOOTH = -25.0  # The logarithm of an outcome's probability.
 _RESERVE = 3.0  # A rank can be lower by less than this between the points of a design.
 
 
@@ -46,13 +46,14 @@ class Pool:
         points: np.ndarray,
         ranks_move: bool,
     ) -> None:
-        self._region, self._ranks_move = region, ranks_move
-        self.has_teeth = ranks_move and isinstance(ensemble, Enumeration)
+        self._region, self.points, self._ranks_move = region, points, ranks_move
         self._tie = TOY_TIE if ensemble.toys else EXACT_TIE
-        exact = 1e-7 if len(region.free) < 2 else 1e-4
+        exact = 1e-6 if len(region.free) < 2 else 1e-4
         self.resolution = 0.3 / ensemble.toys**0.5 if ensemble.toys else exact  # Relative.
         # Far fewer outcomes are accepted than are in the tail, and their weights sum to 1 - p.
-        self._sums_accepted = isinstance(ensemble, Enumeration) and construction.level > 1e-8
+        rise = region.floor.max() - construction.peak.best.cost
+        is_large = (construction.level or np.exp(-rise) / 10) > 1e-8
+        self._sums_accepted = isinstance(ensemble, Enumeration) and is_large
         fitter, points = region.fitter, points.reshape(-1, points.shape[-1])
         ranked = points[None] if ranks_move else region.fitted[:, None]
         hypotheses = Hypotheses(
@@ -82,6 +83,16 @@ class Pool:
             points, construction.margins(hypotheses, ensemble.toys > 0), keep
         )
         data, log_measure, terms = jax.tree.map(lambda *a: np.concatenate(a), *parts)
+        is_discrete = all(kind.discrete for kind in structure_of(fitter.model).values())
+        if is_discrete and ensemble.toys:
+            keys = fingerprints(data)
+            order = np.argsort(keys, kind="stable")
+            starts = np.unique(keys[order], return_index=True)[1]
+            log_measure = np.logaddexp.reduceat(log_measure[order], starts)
+            data, terms = take((data, terms), order[starts])
+        self.size = max(len(terms), _SETS)
+        is_coarse = not ensemble.toys or len(terms) < ensemble.toys / 4
+        self.has_teeth = ranks_move and is_discrete and is_coarse
         self._data, self._terms = jax.tree.map(lambda a: _in_tiles(a, _SETS), (data, terms))
         self._log_measure = np.full(self._terms.shape[:2], -np.inf)
         self._log_measure.flat[: len(log_measure)] = log_measure
@@ -95,17 +106,36 @@ class Pool:
         )
         return costs[: len(flat)].reshape(*points.shape[:-1], -1)
 
-    def jumps(self, line: np.ndarray) -> np.ndarray:
-        """The points of an ordered line at which a likely outcome enters or leaves the tail."""
-        observed, found = self._region.fitter.costs(line)[:, None], []
+    def bounds(self, stars: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For boxes, each given by its centre and then those of its upper and its lower faces.
+
+        The p-values at those points, a bound on p within each box, and the probability that
+        changes sides along each of its axes.
+        """
+        observed = self._region.fitter.costs(stars)
+        total, tails, most = np.zeros((3, *observed.shape))
+        flips = np.zeros((len(stars), stars.shape[1] // 2))
         for number, terms in enumerate(self._terms):
-            costs = self._costs(number, line)
-            margins = costs + terms - observed + self._tie / 4
-            is_likely = (self._log_measure[number] - costs)[:-1] > _LIGHTEST_TOOTH
-            cells, sets = np.nonzero(np.diff(margins >= 0, axis=0) & is_likely)
-            shares = np.nan_to_num(1 / (1 - margins[cells + 1, sets] / margins[cells, sets]))
-            found.append(line[cells] + shares[:, None] * np.diff(line, axis=0)[cells])
-        return np.concatenate(found)
+            costs = self._costs(number, stars)
+            weights = np.exp(np.fmax(self._log_measure[number] - costs, -700))
+            margins = costs + (terms + self._tie / 4) - observed[..., None]
+            rises = np.maximum(*np.split(margins[:, 1:], 2, axis=1)) - margins[:, :1]
+            rises = np.nan_to_num(rises, nan=1e100).clip(0, 1e100)
+            rise, inside = rises.sum(axis=1), margins >= 0
+            may_enter = ~(margins[:, 0] + rise < 0)
+            total += weights.sum(axis=-1)
+            tails += np.einsum("bjn,bjn->bj", weights, inside.astype(float))
+            most += np.einsum("bjn,bn->bj", weights, may_enter.astype(float))
+            shares = weights[:, 0] * (may_enter & ~inside[:, 0]) / (rise + 1e-300)
+            flips += np.einsum("bin,bn->bi", rises, shares)
+        p, most = (self._scaled(sums, total, observed) for sums in (tails, most))
+        slopes = (np.maximum(*np.split(most[:, 1:], 2, axis=1)) - most[:, :1]).clip(0)
+        return p, most[:, 0] + slopes.sum(axis=1), flips + slopes
+
+    def _scaled(self, tails: np.ndarray, total: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        if self._sums_accepted:
+            return np.where(np.isfinite(observed), 1 - total + tails, 0.0)
+        return np.where(total > 1e-3, tails / total, 0.0)
 
     def pvalues(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """At points (rows, points, parameters) of the given rows of the region."""
@@ -122,6 +152,4 @@ class Pool:
             else:
                 tails += weights @ terms[:, self._region.owners[rows]].swapaxes(0, 1)
             total += weights.sum(axis=-1)
-        if self._sums_accepted:
-            return np.where(np.isfinite(observed), count * (1 - total + tails.min(-1)), 0.0)
-        return np.where(total > 1e-3, count * tails.min(-1) / total, 0.0)
+        return count * self._scaled(tails.min(-1), total, observed)

@@ -61,7 +61,7 @@ class NuisanceRegion:
         self.centres, self.owners = np.array(centres), self.owners[rows]
         self.floor = self.floor[rows]
 
-    def _height(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def height(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """0 at the best fit and 1 on the edge, and close to linear between them."""
         rise = (self.fitter.costs(points).T - self.floor[rows]).T
         return np.sqrt(np.where(np.isnan(rise), np.inf, rise.clip(0)) / self.drop)
@@ -70,7 +70,7 @@ class NuisanceRegion:
         each = np.arange(len(rows))
         for _ in range(2):
             line = inside[:, None] + _SECTIONS[:, None] * (outside - inside)[:, None]
-            height = self._height(line, rows)
+            height = self.height(line, rows)
             beyond = np.argmax((height > 1) | (_SECTIONS == 1), axis=1).clip(1)
             inside, outside = line[each, beyond - 1], line[each, beyond]
         low, high = height[each, beyond - 1], height[each, beyond]
@@ -80,7 +80,7 @@ class NuisanceRegion:
     def pulled_in(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Points outside are moved towards their row's centre, as far as the edge."""
         points = points.clip(*self.fitter.model.box)
-        outside = np.nonzero(self._height(points, rows) > 1)
+        outside = np.nonzero(self.height(points, rows) > 1)
         if outside[0].size:
             own = rows[outside[0]]
             points[outside] = self._crossing(self.centres[own], points[outside], own)
@@ -92,7 +92,7 @@ class NuisanceRegion:
         rays = rays.clip(*self.fitter.model.box)
         shape, own = rays.shape[:2], rows.repeat(rays.shape[1])
         rays = np.concatenate([self.centres[own, None], rays.reshape(len(own), *rays.shape[2:])], 1)
-        outside = self._height(rays, own) > 1
+        outside = self.height(rays, own) > 1
         endless = (rays[:, -1] != rays[:, -2]) & ~outside.any(axis=1, keepdims=True)
         for index in np.flatnonzero(endless.any(axis=0)):
             name = self.fitter.model.layout.names[index]

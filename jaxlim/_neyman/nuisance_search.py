@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxlim._neyman.nuisance_pool import Pool
 from jaxlim._neyman.nuisance_region import NuisanceRegion
+from jaxlim._neyman.nuisance_teeth import highest_teeth
 
 _MOST_ROUNDS = 60
-_NEAR_TOP = 0.9
 _LINE = np.array([-0.75, -0.5, -0.25, 0.25, 0.5, 0.75])
 _ASCENT = np.array([1 / 16, 1 / 4, 1 / 2, 1, 2, 4])
 
@@ -44,37 +44,21 @@ def _by_value(region: NuisanceRegion, points: np.ndarray, p: np.ndarray, count: 
     return best
 
 
-def _teeth(pool: Pool, line: np.ndarray, p: np.ndarray) -> np.ndarray:
-    """A point between each two jumps of p near its top, since a tooth can be arbitrarily narrow."""
-    line, order = np.unique(line, axis=0, return_index=True)
-    high = np.flatnonzero(p[order] >= _NEAR_TOP * p.max())
-    line = line[max(high[0] - 1, 0) : high[-1] + 2]
-    jumps = np.unique(pool.jumps(np.unique(np.vstack([line, pool.jumps(line)]), axis=0)), axis=0)
-    return 0.5 * (jumps[1:] + jumps[:-1])
-
-
 def climb(
     region: NuisanceRegion, pool: Pool, radii: int, starts: int, level: float, count: int = 1
-) -> np.ndarray:
-    """The ``count`` best points of each tested value, climbing from the best of each design.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``count`` best points of each tested value, climbing from the best of each design; and
+    how much higher its p-value could be at a tooth that was not found.
 
     With a ``level``, a climb ends once it is clear on which side of it the top lies.
     """
     design, rows = region.design(radii), np.arange(len(region.centres))
     heights = pool.pvalues(design, rows)
     points, p = _highest(design, heights, starts)
-    if pool.has_teeth and len(region.axes) == 1:
-        tops = p[:, 0]
-        for row in np.flatnonzero((tops > _NEAR_TOP * level) & (tops <= (level or 1))):
-            if len(teeth := _teeth(pool, design[row], heights[row])):
-                found = pool.pvalues(teeth[None], rows[[row]])[0]
-                points[row, -1], p[row, -1] = teeth[found.argmax()], found.max()
     shape, rows = p.shape, rows.repeat(p.shape[1])
     points, p = points.reshape(len(rows), -1), p.ravel()
-    steps, gain = (
-        np.full(len(p), 1 / radii),
-        p * (0.3 if len(region.axes) == 1 else 2),
-    )  # ``gain`` is what a climb may still find.
+    steps = np.full(len(p), 1 / radii)
+    gain = p * (0.3 if len(region.axes) == 1 else 2)  # What a climb may still find.
     for _ in range(_MOST_ROUNDS if len(region.axes) else 0):
         top = np.zeros(len(region.fitted))
         np.maximum.at(top, region.owners[rows], p)
@@ -105,23 +89,27 @@ def climb(
         better = highest > p[active]
         points[active[better]], p[active[better]] = best[better], highest[better]
         gain[active] = spread
-    return _by_value(region, points.reshape(*shape, -1), p.reshape(shape), count)
+    best = _by_value(region, points.reshape(*shape, -1), p.reshape(shape), count)
+    top, doubt = np.zeros((2, len(best)))
+    if pool.has_teeth and region.free:
+        np.maximum.at(top, region.owners[rows], p)
+        best[:, 0], doubt = highest_teeth(region, pool, best[:, 0], top, level)
+    return best, doubt
 
 
 def climb_with_toys(
     region: NuisanceRegion,
     pool_at: Callable[[np.ndarray], Pool],
-    design: np.ndarray,
+    pool: Pool,
     rounds: int,
     count: int,
 ) -> np.ndarray:
     """The ``count`` best points of each tested value.
 
     Weights degenerate far from where toys were drawn, so each round draws its own: along the
-    slope that the last round showed at its best point, and at the centre.
+    slope that the last round showed at its best point, and at the centre. ``pool`` is the first's.
     """
-    rows, points = np.arange(len(design)), design
-    pool = pool_at(points)
+    rows, points = np.arange(len(region.centres)), pool.points
     p = pool.pvalues(points, rows)
     small = np.full(len(rows), 0.02)
     for _ in range(rounds - 1):

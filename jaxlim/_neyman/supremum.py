@@ -26,22 +26,39 @@ from jaxlim._neyman.toys import Toys
 CLIPPED_SHARE = 0.01  # Of 1 - cl, or of a p-value.
 _SMALLEST = 1e-290
 _SEARCH_SHARE = 1 / 3  # Of the toys.
-_MOST_SEARCH_TOYS = 100_000
+_MOST_SEARCH_NUMBERS = 1 << 25  # In the toys that a search stores at once.
+_RADII = {1: 12, 2: 4}  # Of a design that is tested whole, by the number of nuisance parameters.
 
 
-class _SearchedTails(Tails):
-    """A search places a jump of the p-value only to within a cell, so ends are not pressed on."""
+class SearchedTails(Tails):
+    """The largest p-values that a search found."""
 
-    __slots__ = ()
+    shortfall: Any = 0.0  # A bound on what it missed at each value.
+    blur: float = 1.0  # The error of a search with toys, in units of that of their test.
+
+    def doubting(self, shortfall: Any, blur: float) -> "SearchedTails":
+        self.shortfall, self.blur = shortfall, blur
+        return self
+
+    def joined(self, more: Tails) -> "SearchedTails":
+        assert isinstance(more, SearchedTails)
+        return SearchedTails(*super().joined(more)).doubting(0.0, max(self.blur, more.blur))
 
     @property
     def jumps(self) -> np.ndarray:
+        """A search places a jump only to within a cell, so ends are not pressed on."""
         return np.zeros(len(self.values) - 1, bool)
 
     @property
     def error(self) -> np.ndarray:
-        steps = abs(np.diff(self.p)) * super().jumps / 12**0.5 if self.sums.bend.size else []
-        return super().error + np.append(steps, np.zeros(len(self.values) - len(steps)))
+        sums, error = self.sums, super().error
+        if self.toys:  # The true top may be at a point that few toys reach.
+            spread = np.sqrt(self._variance(sums.tail, sums.tail_squares))
+            reach = self._combined(sums.tail + 3 * spread) - self._combined(sums.tail)
+            error = self.blur * np.maximum(error, reach / 3 * self.possible)
+        steps = abs(np.diff(self.p)) * super().jumps / 12**0.5 if sums.bend.size else []
+        steps = np.append(steps, np.zeros(len(self.values) - len(steps)))
+        return error + steps + self.shortfall / 3
 
 
 def _sums_with_neighbours(block: Block, shape: Any, between: bool) -> Sums:
@@ -113,13 +130,15 @@ class _Searching(Construction):
         if self.nuisance_count == len(self.pinned[0]):
             return super().tails(values, ensemble)
         region = self.region(values)
+        shortfall, blur = np.zeros(()), 1.0
         if not region.owners.size:
             points, moving = region.fitted[:, None], True
         elif isinstance(ensemble, Toys):
             moving = self.ranks_move(region)
-            points, ensemble = self._search_with_toys(region, values, ensemble)
+            points, ensemble, blur = self._search_with_toys(region, values, ensemble)
         else:
-            moving, points = self.ranks_move(region), self._search_exactly(region, ensemble)
+            moving = self.ranks_move(region)
+            points, shortfall = self._search_exactly(region, ensemble)
         sums_of: Any = Sums.of
         if not ensemble.toys and len(values) > 1:
             neighbours = (np.arange(len(values))[:, None] + [-1, 0, 1]).clip(0, len(values) - 1)
@@ -135,15 +154,16 @@ class _Searching(Construction):
         if is_subdivided:
             possible = subdivide(1.0 * tails.possible) > 0
             tails = tails._replace(values=subdivide(values), possible=possible)
-        return _SearchedTails(*tails)._replace(charged_share=self.charged_share)
+        tails = tails._replace(charged_share=self.charged_share)
+        return SearchedTails(*tails).doubting(shortfall, blur)
 
-    def _climb(self, region: NuisanceRegion, pool: Pool, level: float, count: int) -> np.ndarray:
+    def _climb(self, region: NuisanceRegion, pool: Pool, level: float, count: int) -> tuple[np.ndarray, np.ndarray]:
         # Where ranks move, p has a tooth for each outcome that changes sides; else it is smooth.
         moving, size = self.ranks_move(region), len(region.free)
         radii = {1: 8, 2: 3}.get(size, 2) * (3 if moving and size < 3 else 1)
         return climb(region, pool, radii, 6 if moving else 3, level, count)
 
-    def _search_exactly(self, region: NuisanceRegion, ensemble: Ensemble) -> np.ndarray:
+    def _search_exactly(self, region: NuisanceRegion, ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(ensemble, Enumeration) and self.ranks_move(region):
             ensemble = ensemble._replace(log_cut=ensemble.log_cut + 4)
         design = region.design(2 if len(region.free) == 1 else 1)
@@ -152,11 +172,13 @@ class _Searching(Construction):
 
     def _search_with_toys(
         self, region: NuisanceRegion, values: np.ndarray, toys: Toys
-    ) -> tuple[np.ndarray, Toys]:
-        """Points for each value, and the toys that are left to test them."""
+    ) -> tuple[np.ndarray, Toys, float]:
+        """Points for each value, the toys that are left to test them, and the search's blur."""
         count, moving = len(region.free), self.ranks_move(region)
         rounds = 1 if count < 2 else 3
-        each = max(int(min(_SEARCH_SHARE * toys.toys, _MOST_SEARCH_TOYS)) // rounds, 1)
+        wanted = max(int(_SEARCH_SHARE * toys.toys) // rounds, 1)
+        numbers = sum(values.size for values in self.fitter.data.values()) + len(region.owners)
+        each = min(wanted, max(_MOST_SEARCH_NUMBERS // numbers, 1))
         flanks, middle = self.flanks(values), region.owners[region.possible.sum() // 2]
         streams = itertools.count(toys.stream + (1 << 30), 1 << 24)
 
@@ -164,11 +186,15 @@ class _Searching(Construction):
             """The flanks, moved as these nuisance points are."""
             if not len(flanks):
                 return flanks
-            shifts = points.reshape(-1, 1, points.shape[-1]) - region.fitted[middle]
-            moved = (flanks + shifts).reshape(-1, flanks.shape[-1]).clip(*self.fitter.model.box)
+            ends, start = points.reshape(-1, 1, points.shape[-1]), region.fitted[middle]
+            # Near a lower bound, as for a rate, the data change with the root of the distance.
+            lower, upper = self.fitter.model.box
+            shrink = np.sqrt((ends - lower) / (start - lower))
+            shrink = np.where(shrink < 1, shrink, 1.0)
+            moved = np.vstack(ends + shrink * (flanks - start)).clip(lower, upper)
             discrete = self.fitter.model.layout.flags("discrete")
             discrete[list(self.held)] = False
-            moved[:, discrete] = points.reshape(len(shifts), -1)[:, discrete].repeat(len(flanks), 0)
+            moved[:, discrete] = points.reshape(len(ends), -1)[:, discrete].repeat(len(flanks), 0)
             return moved[np.isfinite(self.fitter.costs(moved))]
 
         def pool_at(points: np.ndarray) -> Pool:
@@ -176,18 +202,28 @@ class _Searching(Construction):
             ensemble = toys._replace(toys=each, stream=next(streams), flanks=generators)
             return Pool(self, region, ensemble, points, moving)
 
-        design = region.design({1: 4, 2: 2}.get(count, 1))
-        if count < 2:
-            found = self._climb(region, pool_at(design), 0.0, 2)
+        def for_each_value(design: np.ndarray) -> np.ndarray:
+            points = np.repeat(region.fitted[:, None], design.shape[1], axis=1)
+            points[region.possible] = design[: region.possible.sum()]
+            return points
+
+        # Noise hides a gentle rise from a search. Where p is smooth and a fine design is
+        # affordable, the same toys test all of it, since a toy's rank is the same throughout.
+        design, is_covered = region.design({1: 4, 2: 2}.get(count, 1)), count < 3 and not moving
+        tested = for_each_value(region.design(_RADII.get(count, 1)) if is_covered else design[:, :1])
+        if is_covered and len(region.owners) == region.possible.sum():
+            return tested, toys._replace(flanks=beside(for_each_value(design)[middle])), 1.0
+        pool = pool_at(design)
+        if count < 2 or pool.has_teeth:
+            found, rounds = self._climb(region, pool, 0.0, 2)[0], 1
         else:
-            found = climb_with_toys(region, pool_at, design, rounds, 2)
-        # Noise can hide a gentle rise from the search, so a small design is tested too.
-        tested = design if count < 3 and not moving else design[:, :1]
-        fixed = np.repeat(region.fitted[:, None], tested.shape[1], axis=1)
-        fixed[region.possible] = tested[: region.possible.sum()]
-        points = np.concatenate([fixed, found], axis=1)
+            found = climb_with_toys(region, pool_at, pool, rounds, 2)
+        # A slope of p that is as large as its noise is half missed. That noise grows with the
+        # number of directions, and the loss with the region's radius.
+        blur = np.sqrt(1 + wanted / each * (1 if moving else count * region.drop / 8))
+        points = np.concatenate([tested, found], axis=1)
         rest = max(toys.toys - rounds * each, 1)
-        return points, toys._replace(toys=rest, flanks=beside(points[middle]))
+        return points, toys._replace(toys=rest, flanks=beside(points[middle])), blur
 
 
 class Supremum(_Searching):
