@@ -1,69 +1,23 @@
 """Classical intervals: Neyman constructions from the tails of a statistic, or by probability."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from jaxlim._arrays import Numeric, take
-from jaxlim._inference.calls import as_level, check_option
-from jaxlim._inference.fitter import Fitter
-from jaxlim._inference.profiling import Profile
-from jaxlim._inference.strategy import choose_strategy
+from jaxlim._arrays import Numeric
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
-from jaxlim._model.distribution import Custom, Distribution, as_distribution
 from jaxlim._model.model import Model
-from jaxlim._model.structure import structure_of
-from jaxlim._neyman.construction import Construction
-from jaxlim._neyman.data_sets import concrete_level, for_each_data_set
-from jaxlim._neyman.method import Method
-from jaxlim._neyman.nuisance import constructor
-from jaxlim._neyman.orderings import Ordering, Probability
-from jaxlim._neyman.renormalised import REFUSAL, Renormalised
+from jaxlim._neyman.named_methods import classical_method
+from jaxlim._neyman.renormalised import renormalised_limit
 from jaxlim._neyman.runs import Precision
-from jaxlim._neyman.shortest import shortest
-from jaxlim._neyman.statistic_orderings import Symmetric, central, limit
 from jaxlim._neyman.statistics import Function
+from jaxlim._options import checks_options
 from jaxlim._regions.neyman_map import neyman_region
 from jaxlim._results.belt import Belt
 from jaxlim._results.interval import Interval
 from jaxlim._results.pvalue import PValue
 from jaxlim._results.region import Region
-from jaxlim._results.status import Status
 
 __all__ = ["belt", "interval", "pvalue", "region", "renormalised"]
-
-_KINDS: dict[str, Callable[..., Ordering]] = {
-    "central": central,
-    "upper": functools.partial(limit, side=1),
-    "lower": functools.partial(limit, side=-1),
-    "probability": lambda profile, statistic: Probability(),
-    "shortest": shortest,
-    "symmetric": Symmetric,
-}
-
-
-def _method(kind: str, statistic: Function | None, nuisance: str, cl: Any, *options: Any) -> Method:
-    check_option("kind", kind, _KINDS)
-    constructor(Ordering(), nuisance)
-    if statistic is not None and not callable(statistic):
-        raise TypeError(f"statistic must be a function of the data, not {statistic!r}")
-    if statistic is not None and kind == "probability":
-        raise ValueError(
-            "kind='probability' ranks by the density of all the data, so it takes no statistic=: "
-            "model the statistic as the datum, or use kind='central'"
-        )
-    ordering = _KINDS[kind]
-    if kind == "shortest":
-        ordering = functools.partial(ordering, cl=concrete_level(cl))
-
-    def construct(profile: Profile) -> Construction:
-        ranking = ordering(profile, statistic)
-        ranking.follows_likelihood = statistic is None
-        return constructor(ranking, nuisance)(profile)
-
-    return Method("Classical", construct, *options)
 
 
 @long_call
@@ -98,7 +52,7 @@ def interval(
     no value of s is accepted at 90 % CL
     """
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(kind, statistic, nuisance, cl, precision, search, solver, progress)
+    method = classical_method(kind, statistic, nuisance, cl, precision, search, solver, progress)
     return method.interval(model, data, poi, cl, batch)
 
 
@@ -134,7 +88,7 @@ def pvalue(
             "use kind='probability' or 'central'"
         )
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(kind, statistic, nuisance, None, precision, search, solver, progress)
+    method = classical_method(kind, statistic, nuisance, None, precision, search, solver, progress)
     return method.pvalue(model, data, point, batch)
 
 
@@ -168,33 +122,8 @@ def belt(
     [0. 5.] [ 5. 15.]
     """
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(kind, statistic, nuisance, cl, precision, search, solver, progress)
+    method = classical_method(kind, statistic, nuisance, cl, precision, search, solver, progress)
     return method.belt(model, poi, cl, data, at, grid)
-
-
-def _nuisance_density(
-    model: Model, poi: str, priors: Mapping[str, Any] | None
-) -> Distribution | None:
-    others = [name for name in model.layout.names if name != poi]
-    if len(structure_of(model)) > 1:
-        raise ValueError(REFUSAL.format("several data"))
-    if len(others) > 1 or model.choices:
-        raise ValueError(REFUSAL.format("discrete or several nuisance parameters"))
-    if list(priors or {}) != others:
-        raise ValueError(
-            f"priors= must hold a density for {others[0]!r} and nothing else"
-            if others
-            else "the model has no nuisance parameter, so it takes no priors="
-        )
-    if not priors:
-        return None
-    prior, bounds = priors[others[0]], take(model.box, model.layout.index(others[0]))
-    if callable(prior) and not hasattr(prior, "log_prob"):
-        return Custom(prior, support=tuple(bounds))
-    prior = as_distribution(prior, f"the density of {others[0]!r}")
-    if prior.discrete or prior.shape not in (None, ()):
-        raise ValueError(f"the density of {others[0]!r} must be that of one continuous number")
-    return prior if prior.support else Custom(prior.log_prob, support=tuple(bounds))
 
 
 @long_call
@@ -230,10 +159,11 @@ def region(
         )
     options = Precision.checked(toys, rtol, seed), search, solver, progress
     return neyman_region(
-        _method(kind, None, "profile", None, *options), model, data, pois, cl, grid
+        classical_method(kind, None, "profile", None, *options), model, data, pois, cl, grid
     )
 
 
+@checks_options
 def renormalised(
     model: Model,
     data: Mapping[str, Any],
@@ -256,34 +186,4 @@ def renormalised(
     >>> print(f"{jl.classical.renormalised(model, {'n': 2}, 's', cl=0.9, priors=priors).upper:.2f}")
     3.99
     """
-    strategy, level = choose_strategy(model, "local", None), concrete_level(cl)
-    index, density = model.layout.index(poi), _nuisance_density(model, poi, priors)
-    bounds = take(model.box, index)
-    procedure = f"Upper limit for {poi} with Zech's renormalised background" + "".join(
-        f", averaged over the given density of {name}" for name in priors or ()
-    )
-
-    def job(fitter: Fitter) -> Interval:
-        n = next(iter(fitter.data.values())).flat[0]
-        upper, error, status = np.nan, np.nan, Status.BAD_INPUT
-        if 0 <= n < np.inf:
-            upper, error = Renormalised(fitter, index, density).limit(1 - level)
-            status = Status.END_NOT_FOUND if np.isnan(upper) else Status.OK
-        return Interval(
-            np.array([[np.nan if status else bounds[0], upper]]),
-            np.int64(1),
-            poi=poi,
-            bounds=bounds,
-            estimate=np.float64(np.nan) if density else _estimate(fitter, index),
-            cl=as_level(cl),
-            status=np.int64(status),
-            procedure=procedure,
-            error=np.array([0.0, error]),
-        )
-
-    return for_each_data_set(model, data, batch, job, strategy, progress, "Renormalised")
-
-
-def _estimate(fitter: Fitter, index: int) -> np.ndarray:
-    best = fitter.peak(fitter.model.box).best
-    return np.where(best.converged, best.x[index], np.nan)
+    return renormalised_limit(model, data, poi, cl, priors, batch, progress)

@@ -1,27 +1,17 @@
 """Unified (Feldman-Cousins) intervals: a Neyman construction ranked by the likelihood ratio."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, as_float, is_traced, require, to_host
-from jaxlim._inference.calls import as_level, check_option
-from jaxlim._inference.profiling import Profile
+from jaxlim._arrays import Numeric, as_float, common_shape, is_traced, require, to_host
+from jaxlim._inference.calls import as_level
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
 from jaxlim._model.model import Model
-from jaxlim._neyman.construction import Construction
-from jaxlim._neyman.data_sets import concrete_level
-from jaxlim._neyman.estimator import estimator_construction
-from jaxlim._neyman.giunti import Giunti
-from jaxlim._neyman.method import Method
-from jaxlim._neyman.nuisance import constructor
-from jaxlim._neyman.orderings import LikelihoodRatio
+from jaxlim._neyman.named_methods import unified_method
 from jaxlim._neyman.poisson_table import published_ends
-from jaxlim._neyman.punzi import Punzi
-from jaxlim._neyman.roe_woodroofe import RoeWoodroofe
 from jaxlim._neyman.runs import Precision
-from jaxlim._neyman.strong import Strong
 from jaxlim._regions.neyman_map import neyman_region
 from jaxlim._results.belt import Belt
 from jaxlim._results.interval import Interval
@@ -29,35 +19,6 @@ from jaxlim._results.pvalue import PValue
 from jaxlim._results.region import Region
 
 __all__ = ["belt", "interval", "poisson", "pvalue", "region"]
-
-_ORDERINGS = ("feldman-cousins", "giunti", "roe-woodroofe", "estimator", "strong", "punzi")
-
-
-def _method(ordering: str, nuisance: str, cl: Any, precision: Precision, *options: Any) -> Method:
-    """``cl`` is None for a p-value."""
-    check_option("ordering", ordering, _ORDERINGS)
-    likelihood_ratio = constructor(LikelihoodRatio(), nuisance)
-    alpha = None if cl is None else 1 - concrete_level(cl)
-    if ordering in ("roe-woodroofe", "strong") and precision.toys is not None:
-        raise ValueError(f"ordering={ordering!r} is an exact sum over one count: leave out toys=")
-    if ordering == "punzi" and nuisance not in ("profile", "supremum"):
-        raise ValueError(
-            f"ordering='punzi' implies the supremum, so nuisance cannot be {nuisance!r}"
-        )
-    if ordering == "giunti" and nuisance == "plug-in":
-        raise ValueError(
-            "ordering='giunti' integrates over the nuisance parameters: to plug values in, make "
-            "them known with model.replace()"
-        )
-    constructors: dict[str, Callable[[Profile], Construction]] = {
-        "feldman-cousins": likelihood_ratio,
-        "giunti": lambda profile: constructor(Giunti(profile), nuisance)(profile),
-        "roe-woodroofe": lambda profile: Construction(profile, RoeWoodroofe(profile)),
-        "estimator": lambda profile: estimator_construction(profile, nuisance, alpha),
-        "strong": lambda profile: Construction(profile, Strong(profile)),
-        "punzi": constructor(Punzi(), "supremum"),
-    }
-    return Method("Unified", constructors[ordering], precision, *options)
 
 
 @long_call
@@ -93,7 +54,7 @@ def interval(
     1.535 10.194
     """
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(ordering, nuisance, cl, precision, search, solver, progress)
+    method = unified_method(ordering, nuisance, cl, precision, search, solver, progress)
     return method.interval(model, data, poi, cl, batch)
 
 
@@ -123,7 +84,7 @@ def pvalue(
     p = 1.079e-07 (5.31 sigma)
     """
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(ordering, nuisance, None, precision, search, solver, progress)
+    method = unified_method(ordering, nuisance, None, precision, search, solver, progress)
     return method.pvalue(model, data, point, batch)
 
 
@@ -158,7 +119,7 @@ def belt(
     if ordering == "roe-woodroofe" and data is None:
         raise ValueError("Roe and Woodroofe's belt depends on the observed count: give data=")
     precision = Precision.checked(toys, rtol, seed)
-    method = _method(ordering, nuisance, cl, precision, search, solver, progress)
+    method = unified_method(ordering, nuisance, cl, precision, search, solver, progress)
     return method.belt(model, poi, cl, data, at, grid)
 
 
@@ -189,7 +150,7 @@ def region(
     True False
     """
     precision = Precision.checked(toys, rtol, seed)
-    method = _method("feldman-cousins", "profile", None, precision, search, solver, progress)
+    method = unified_method("feldman-cousins", "profile", None, precision, search, solver, progress)
     return neyman_region(method, model, data, pois, cl, grid)
 
 
@@ -207,6 +168,7 @@ def poisson(n: Numeric, b: Numeric = 0.0, *, cl: float) -> Interval:
         raise TypeError("unified.poisson cannot run under a JAX transformation; it takes arrays")
     require((n >= 0) & (n == np.floor(n)), n, "n", "a count must be a whole number >= 0")
     require(b >= 0, b, "b", "the background must be a number >= 0")
+    common_shape(n=n, b=b)
     n, b = np.broadcast_arrays(n, b)
     result = Interval(
         np.stack(published_ends(n, b, float(cl)), axis=-1)[..., None, :],

@@ -12,7 +12,7 @@ from jaxlim._neyman.toys import Toys
 _FAR = 2.0  # The fall in log-likelihood beyond which a hypothesis' own toys seldom reach the data.
 _VERY_FAR = 8.0  # Beyond this, the likeliest data sets in the tail can be unlike the observed one.
 _SCOUTS, _ELITE, _MOST_STEPS = 128, 8, 40
-_FIRST_STREAM = 2**31
+_FIRST_STREAM = 2**32 - 2**10
 
 
 def _rises(fitter: Fitter, points: np.ndarray, best: np.ndarray) -> np.ndarray:

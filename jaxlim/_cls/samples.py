@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from jaxlim._arrays import take
+from jaxlim._cls.options import SIGMAS
 from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.ensemble import Block, Ensemble
 from jaxlim._neyman.enumeration import Enumeration
+from jaxlim._neyman.lumps import Lumps, lumped
 from jaxlim._neyman.memory import fingerprints
 from jaxlim._neyman.toys import Toys
 from jaxlim._run.tasks import run_spans, span_size
@@ -82,18 +85,28 @@ def exact_sample(
     ensemble: Ensemble, points: np.ndarray, rank: Ranker, thresholds: np.ndarray
 ) -> Sample:
     """A quadrature puts the edges of cells where the ranks meet the ``thresholds``."""
+    ensemble = lumped(ensemble)
 
     def margins(data: Data) -> np.ndarray:
-        ranks = rank(data)
-        return np.stack([ranks - thresholds, ranks], axis=1)
+        ranks = rank(data)[:, None]
+        return np.hstack([ranks, ranks - thresholds])
 
     def keep(block: Block) -> tuple[np.ndarray, np.ndarray]:
         logs = np.log(block.weights)
         if isinstance(ensemble, Enumeration) and not (block.weights > 1e-300).all():
             logs = ensemble.fitter._replace(data=block.data).log_probs_at(points)
-        return block.margins[:, 1].T, logs.T
+        return block.margins[:, 0].T, logs.T
 
-    return Sample.of(ensemble.summaries(points, margins, keep), 0)
+    sample = Sample.of(ensemble.summaries(points, margins, keep), 0)
+    if isinstance(ensemble, Lumps):  # Again, with single outcomes around the quantiles too.
+        weights = np.exp(sample.log_weights[-1])
+        quantiles = [
+            np.quantile(ranks, ndtr(SIGMAS), weights=weights, method="inverted_cdf")
+            for ranks in sample.ranks
+        ]
+        thresholds = np.vstack([thresholds, np.transpose(quantiles)])
+        sample = Sample.of(ensemble.summaries(points, margins, keep), 0)
+    return sample
 
 
 def toy_samples(

@@ -9,6 +9,7 @@ from jaxlim._cls.options import SIGMAS
 from jaxlim._cls.quotients import OBSERVED, Logs, Quotients
 from jaxlim._cls.samples import Sample
 from jaxlim._neyman.ensemble import Block
+from jaxlim._neyman.jumps import sums_with_jumps
 from jaxlim._neyman.subdivision import PARTS, subdivide
 from jaxlim._neyman.tails import Sums, Tails
 
@@ -44,7 +45,7 @@ def _summed(log_weights: np.ndarray, margins: np.ndarray, sample: Sample, betwee
     block = Block(
         {}, weights.reshape(-1, weights.shape[-1]).T, np.moveaxis(margins[:, None], -1, 0)
     )
-    sums = Sums.of(block, weights.shape[:2], between)
+    sums = sums_with_jumps(block, weights.shape[:2], between)
     if sample.keys is None:
         return sums
     squares = weights**2 / sample.copies

@@ -13,6 +13,8 @@ from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.calibration import calibrated
 from jaxlim._neyman.ensemble import Block, Ensemble, data_count
 from jaxlim._neyman.flanks import flanks
+from jaxlim._neyman.jumps import sums_with_jumps
+from jaxlim._neyman.lumps import lumped
 from jaxlim._neyman.orderings import LikelihoodRatio, Ordering
 from jaxlim._neyman.subdivision import subdivide, subdivided_sums
 from jaxlim._neyman.tails import Sums, Tails
@@ -150,7 +152,10 @@ class Construction:
             tails = self.tails_at(values, hypotheses, ensemble, subdivided_sums)
             finer = subdivide(values)
             return tails._replace(values=finer, possible=np.ones(len(finer), bool))
-        return self.tails_at(values, hypotheses, ensemble)
+        if ensemble.toys or not ensemble.is_discrete:
+            return self.tails_at(values, hypotheses, ensemble)
+        ensemble = lumped(ensemble) if self.ordering.follows_likelihood else ensemble
+        return self.tails_at(values, hypotheses, ensemble, sums_with_jumps)
 
     def tails_at(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 from jaxlim._arrays import Numeric, take
 from jaxlim._inference.fitter import Fitter
 from jaxlim._model.model import Model
-from jaxlim._model.structure import Data, structure_of
+from jaxlim._model.structure import LARGEST_COUNT, Data, structure_of
 from jaxlim._neyman.ensemble import Block, Summary, UnaffordableError, data_count
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.tasks import run_spans
@@ -75,6 +75,11 @@ class Enumeration(NamedTuple):
         axes: list[Any] = []
         for low, high, values in map_lanes(_likely_ranges, shared, points).values():
             for a, b in zip(low.min(0).ravel(), high.max(0).ravel(), strict=True):
+                if values is None and LARGEST_COUNT < a < np.inf:
+                    raise ValueError(
+                        f"a count would be near {a:.3g} at a tested value, and can be at most "
+                        f"{LARGEST_COUNT:g}"
+                    )
                 if values is None and not b - a < self.most_outcomes:
                     raise UnaffordableError("a count has too many likely values to enumerate")
                 axes.append(np.arange(a, b + 1) if values is None else np.unique(values))
@@ -93,8 +98,20 @@ class Enumeration(NamedTuple):
         margins: Callable[[Data], np.ndarray],
         summarise: Callable[[Block], Summary],
     ) -> Iterator[Summary]:
-        outcomes = self.outcomes(points)
+        is_empty = True
+        for summary in self.summaries_of(self.outcomes(points), points, margins, summarise):
+            is_empty = False
+            yield summary
+        if is_empty:
+            raise UnaffordableError("each outcome of the counts is too unlikely to enumerate")
 
+    def summaries_of(
+        self,
+        outcomes: Data,
+        points: np.ndarray,
+        margins: Callable[[Data], np.ndarray],
+        summarise: Callable[[Block], Summary],
+    ) -> Iterator[Summary]:
         def one_block(start: int, stop: int) -> list[Summary]:
             data = take(outcomes, slice(start, stop))
             with np.errstate(all="ignore"):

@@ -7,13 +7,16 @@ change is safe. A cell is split for as long as its bounds on p leave both verdic
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtri
 
 from jaxlim._neyman.exploration import in_groups
+from jaxlim._neyman.jumps import jump_places
 from jaxlim._neyman.tails import Tails
 
 GROUP = 9
 _PARTS = 8
 _MOST_OPEN_CELLS = 400
+_RUNGS = np.array([0.5, 0.05, 0.005])  # Times the error that a straight line would have.
 
 
 def _jumps(tails: Tails) -> np.ndarray:
@@ -43,39 +46,63 @@ def _bounds(tails: Tails) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
+def _guesses(tails: Tails, alpha: float) -> np.ndarray:
+    """The share of each cell at which p seems to pass the level or to jump; NaN if unclear."""
+    height = ndtri(tails.p.clip(1e-300, 1) / 2) - ndtri(alpha / 2)
+    crossings = np.where(np.diff(height > 0), -height[:-1] / np.diff(height), np.nan)
+    crossings[np.diff(tails.possible)] = np.nan
+    return np.where(tails.jumps, jump_places(tails.sums, len(crossings)), crossings)
+
+
+def _nodes(left: float, right: float, guess: float, scale: float, finest: float) -> np.ndarray:
+    """Values across a cell, which close in on the guess if there is one."""
+    width = right - left
+    if not 0 <= guess <= 1 or width > scale / 4:
+        return np.linspace(left, right, _PARTS + 1)
+    offsets = np.maximum(_RUNGS * width**2 / scale, 0.4 * finest)
+    nodes = left + guess * width + np.append(-offsets, offsets)
+    # The middle halves the cell even if the guess is bad.
+    return np.union1d(nodes.clip(left, right), [left, left + width / 2, right])
+
+
 def refine_exactly(
     test: Callable[[np.ndarray], Tails], groups: list[Tails], alpha: float, length: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Tested values in order, their p-values, and errors of position for a crossing after each.
+) -> tuple[np.ndarray, ...]:
+    """Tested values in order, their p-values, errors of position for a crossing after each, and
+    how much a search may have missed of each p-value.
 
     ``length`` is about that of the interval.
     """
     found: dict[float, float] = {}
     errors: dict[float, float] = {}
+    missed: dict[float, float] = {}
     impossible: set[float] = set()
     while groups:
         for tails in groups:
             found.update(zip(tails.values[:, 0], tails.p, strict=True))
+            if np.any(shortfall := getattr(tails, "shortfall", 0.0)):
+                missed.update(zip(tails.values[:, 0], np.ravel(shortfall), strict=True))
             impossible.update(tails.values[~tails.possible, 0])
-        cells: list[tuple[bool, float, float]] = []
+        cells: list[tuple[bool, np.ndarray]] = []
         for tails in (tails for tails in groups if len(tails.values) > 1):
             x, (low, high) = tails.values[:, 0], _bounds(tails)
             width, size = np.diff(x), np.maximum(abs(x[:-1]), abs(x[1:]))
             # An end far smaller than the length still gets its leading digits.
             scale = np.clip(length, 1e-6 * size, np.maximum(100 * size, 1e-6 * length))
-            divisible = width > np.maximum(_finest(tails) * scale, 1e-14 * size)
+            finest = np.maximum(_finest(tails) * scale, 1e-14 * size)
             crosses = np.diff(tails.p > alpha)
-            is_open = (low <= alpha) & (high > alpha) & divisible
-            cells += zip(~crosses[is_open], x[:-1][is_open], x[1:][is_open], strict=True)
+            is_open = (low <= alpha) & (high > alpha) & (width > finest)
+            rows = np.column_stack([x[:-1], x[1:], _guesses(tails, alpha), scale, finest])
+            cells += [(crosses[i], _nodes(*rows[i])) for i in np.flatnonzero(is_open)]
             doubt = np.maximum(tails.error[:-1], tails.error[1:]) / abs(np.diff(tails.p))
             error = np.where(
                 _jumps(tails), width / 12**0.5, width**2 / np.maximum(length, width) + width * doubt
             )
             errors.update(zip(x[:-1], error, strict=True))
         runs: list[np.ndarray] = []
-        for _, left, right in sorted(sorted(cells)[:_MOST_OPEN_CELLS], key=lambda cell: cell[1]):
-            nodes = np.linspace(left, right, _PARTS + 1)
-            joins = runs and runs[-1][-1] == left
+        cells = sorted(cells, key=lambda cell: (not cell[0], cell[1][0]))[:_MOST_OPEN_CELLS]
+        for _, nodes in sorted(cells, key=lambda cell: cell[1][0]):
+            joins = runs and runs[-1][-1] == nodes[0]
             runs.append(np.append(runs.pop(), nodes[1:]) if joins else nodes)
         groups = [test(nodes) for run in runs for nodes in in_groups(run, 4 * _PARTS)]
     values = sorted(found)
@@ -86,5 +113,5 @@ def refine_exactly(
     return (
         np.array(values),
         np.array([found[value] for value in values]),
-        np.array([errors.get(value, 0.0) for value in values]),
+        *(np.array([table.get(value, 0.0) for value in values]) for table in (errors, missed)),
     )

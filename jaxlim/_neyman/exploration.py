@@ -58,9 +58,9 @@ def with_guides(survey: Minimum, index: int, guides: tuple[float, ...]) -> Minim
     x, cost = survey.x[:, index], np.nan_to_num(survey.cost, nan=np.inf)
     lowest = cost.argmin()
     new = [g for g in guides if np.interp(g, x, cost.clip(max=1e300)) > cost[lowest] + 1]
-    rows = np.append(np.arange(len(x)), np.full(len(new), lowest))
+    rows = np.append(np.flatnonzero(~np.isin(x, new)), np.full(len(new), lowest))
     points = survey.x[rows]
-    points[len(x) :, index] = new
+    points[len(rows) - len(new) :, index] = new
     return take(take(survey, rows)._replace(x=points), np.argsort(points[:, index], kind="stable"))
 
 

@@ -72,10 +72,16 @@ def _exact_ends(run: Run, stretches: list[Stretch], fit_error: float, ensemble: 
     one_sided, parts = run.construction.ordering.one_sided, []
     for stretch in stretches:
         groups, continues = explore(test, stretch, alpha, exact_inversion.GROUP, one_sided)
-        x, p, errors = exact_inversion.refine_exactly(test, groups, alpha, 3 * fit_error)
+        x, p, errors, missed = exact_inversion.refine_exactly(test, groups, alpha, 3 * fit_error)
         pieces = positive_pieces(x, p - alpha)
         cells = (x.searchsorted(pieces) - 1).clip(0)
         errors = np.where((pieces > x[0]) & (pieces < x[-1]), errors[cells], 0.0)
+        if len(pieces) and missed.any():  # The values that a search could not rule out.
+            widest = positive_pieces(x, p + missed - alpha)
+            for end in (0, -1):
+                errors[end, end] = max(
+                    errors[end, end], abs(widest - pieces[end, end])[end, end] / 3
+                )
         parts.append((_extended(pieces, x, stretch, continues), errors))
     return _outermost(parts)
 

@@ -3,24 +3,25 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxlim._arrays import as_float, require, take
+from jaxlim._arrays import take
 from jaxlim._inference.calls import (
     Outcome,
+    as_grid,
     as_level,
     fit_status,
-    is_allowed,
     locate,
+    locate_test,
 )
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.profiling import Profile, surveyed
-from jaxlim._inference.ratio_interval import find_ends, may_have_gaps
+from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.slopes import is_differentiated
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.model import Model
-from jaxlim._model.structure import Data, prepare_data, structure_of
+from jaxlim._model.structure import Data, prepare_data
+from jaxlim._neyman.belt_grid import belt_grid, typical_data
 from jaxlim._neyman.belts import critical_values
 from jaxlim._neyman.construction import Construction, ObservedFitError
 from jaxlim._neyman.data_sets import for_each_data_set, one_by_one, refuse_tracers
@@ -37,8 +38,6 @@ from jaxlim._results.pvalue import PValue
 from jaxlim._results.status import Status
 
 _FINE_TOLERANCE = 1e-11
-_BELT_VALUES = 101
-_BELT_REACH = 8.0  # Standard deviations to each side.
 
 
 class Method(NamedTuple):
@@ -138,17 +137,19 @@ class Method(NamedTuple):
         self, model: Model, data: Mapping[str, Any], point: Mapping[str, Any], batch: bool
     ) -> PValue:
         def job(fitter: Fitter) -> PValue:
-            held, values = locate(model, point)
+            held, values = locate_test(model, point)
             refuse_tracers(values)
-            if not held:
-                raise ValueError("the point must fix at least one parameter")
             construction = self.construct(profile_through(fitter, held, values))
             run = Run(construction, self.precision, 0.0)
 
             def test() -> tuple[float, ...]:
                 tails = tail_probability(run, values)
                 rank = construction.observed_ranks(construction.hypotheses(values[None]))
-                return tails.p[0], tails.error[0], construction.ordering.reported(rank).flat[0]
+                # A limit keeps the values on its open side, even those that rule the data out.
+                away = values[0] - construction.peak.best.x[held[0]]
+                is_kept = not tails.possible[0] and construction.ordering.open_side * away > 0
+                p = 1.0 if is_kept else tails.p[0]
+                return p, tails.error[0], construction.ordering.reported(rank).flat[0]
 
             p, error, statistic = attempted(run, test, (np.nan,) * 3)
             on_bound = len(held) == 1 and model.is_on_bound(held[0], values[0])
@@ -180,18 +181,14 @@ class Method(NamedTuple):
         if index in pinned:
             raise ValueError(f"at= gives nuisance values, and cannot fix {poi!r}")
         if grid is not None:
-            grid = as_float(grid, "the grid")
-            if grid.ndim != 1 or not grid.size:
-                raise ValueError(f"the grid must be a list of values, not of shape {grid.shape}")
-            require(np.isfinite(grid), grid, "grid", "it must be finite")
-            is_allowed(model, index, grid)
+            grid = as_grid(model, index, grid)
         if data is None:
-            data = _typical_data(model, dict(zip(pinned, values, strict=True)))
+            data = typical_data(model, dict(zip(pinned, values, strict=True)))
 
         def job(fitter: Fitter) -> Belt:
             peak = fitter.measured(fitter.peak(fitter.model.box))
             profile = Profile(fitter, (index,), peak)
-            tested = _belt_grid(fitter, index) if grid is None else grid
+            tested = belt_grid(fitter, index, float(cl)) if grid is None else grid
             construction = self.construct(profile)
             construction.pinned = pinned, values
             run = Run(construction, self.precision, float(1 - cl))
@@ -238,26 +235,3 @@ def profile_through(fitter: Fitter, held: tuple[int, ...], values: np.ndarray) -
     if fit.cost < profile.peak.best.cost - 1e-6:  # It has met a maximum that the search did not.
         return profile._replace(peak=fitter.measured(fitter.peak(fitter.model.box, start=fit.x)))
     return profile
-
-
-def _typical_data(model: Model, pinned: dict[int, float]) -> Data:
-    """Stands in for observed data in a belt, which uses them only to set scales."""
-    start = np.array([pinned.get(index, value) for index, value in enumerate(model.start)])
-    params = model.layout.unpack(start)
-    if all(kind.has_mean for kind in structure_of(model).values()):
-        return model.expected(params)
-    structure_of(model).require("can_sample", "a belt without data=", "sample")
-    return model.sample(jax.random.key(0), params)
-
-
-def _belt_grid(fitter: Fitter, index: int) -> np.ndarray:
-    model = fitter.model
-    if model.layout.flags("discrete")[index]:
-        return np.unique(model.choices[model.layout.names[index]])
-    for reach in _BELT_REACH / 2.0 ** np.arange(8):
-        points, count, _ = find_ends(fitter, index, np.float64(reach**2 / 2), (-1, 1))
-        ends = points[0, 0, index], points[max(count - 1, 0), 1, index]
-        if np.isfinite(ends).all():
-            is_log = model.layout.flags("log")[index] and ends[0] > 0
-            return (np.geomspace if is_log else np.linspace)(*ends, _BELT_VALUES)
-    raise ValueError("the data do not confine the parameter to a range: give the belt a grid=")

@@ -17,7 +17,6 @@ from scipy import special
 Floats = NDArray[np.float64]
 
 MAX_COUNT = 1e9  # for n and b: the ends carry an absolute error of about 1e-15 of the mean
-MIN_CL = 1e-4  # the work is done on 1 - cl, which loses the digits of a smaller level
 
 _BLOCK_SIZE = 16384
 _NEGLIGIBLE_BACKGROUND = 1e-40  # stands in for zero, to keep logarithms finite
@@ -31,8 +30,12 @@ def published_ends(n: ArrayLike, b: ArrayLike, cl: float) -> tuple[Floats, Float
     As in the published tables, the upper end is the largest for any background of at least `b`.
     """
     n, b = np.broadcast_arrays(np.asarray(n, dtype=np.float64), np.asarray(b, dtype=np.float64))
-    if np.any(n > MAX_COUNT) or np.any(b > MAX_COUNT) or cl < MIN_CL:
-        raise ValueError(f"n and b must be at most {MAX_COUNT:g}, and cl at least {MIN_CL:g}")
+    for name, values in (("n", n), ("b", b)):
+        if np.any(values > MAX_COUNT):
+            raise ValueError(
+                f"{name} can be at most {MAX_COUNT:g} in the tables' convention: use "
+                "jl.unified.interval"
+            )
     lower, upper = np.empty(n.shape), np.empty(n.shape)
     for start in range(0, n.size, _BLOCK_SIZE):
         block = slice(start, start + _BLOCK_SIZE)

@@ -178,16 +178,29 @@ def _summed_tails(main: Trials, known: np.ndarray, rows: np.ndarray) -> Ranking:
     return own, tails
 
 
-def _draw(shared: tuple[Model, Numeric], point: Numeric) -> Data:
-    return draw(shared[0], point, jax.random.key(shared[1]))
+def _draw(model: Model, item: tuple[Numeric, Numeric]) -> Data:
+    return draw(model, item[0], jax.random.key(item[1]))
 
 
 def _simulated_tails(main: Trials, known: np.ndarray, rows: np.ndarray) -> Ranking:
+    model, unit = main.fitter.model, main.peak.unit
     own = _ratios(main, main.fitter.data, known[rows])[0]
-    points = known[rows].reshape(-1, known.shape[-1])
-    above = np.zeros(own.shape)
-    for number in range(_INNER_TOYS):
-        data = map_lanes(_draw, (main.fitter.model, np.int64(number)), points)
-        above += _ratios(main, data, points[:, None])[0].reshape(own.shape) >= own - _TIE
+    # Data sets whose estimates are within half a standard deviation share their toys. That changes
+    # the ratio's distribution by far less than its noise.
+    step = 2 ** np.floor(np.log2(unit / 2))
+    is_rounded = (step > 0) & np.isfinite(step) & ~model.layout.flags("discrete")
+    is_rounded[list(main.held)] = False
+    rounded = ((np.floor(known / step) + 0.5) * step).clip(*model.box)
+    is_valid = np.isfinite(main.fitter._replace(data=take(main.fitter.data, [0])).costs(rounded))
+    known = np.where(is_rounded & is_valid[..., None], rounded, known)
+    points, places = np.unique(known.reshape(-1, len(unit)), axis=0, return_inverse=True)
+    places, above = places.reshape(known.shape[:2])[rows], np.zeros(own.shape)
+    numbers = sum(values[0].size for values in main.fitter.data.values())
+    parts = min(1 + _INNER_TOYS * len(points) * numbers // _FITS_AT_ONCE, _INNER_TOYS)
+    for keys in np.array_split(np.arange(_INNER_TOYS), parts):
+        origins = np.tile(points, (len(keys), 1))
+        data = map_lanes(_draw, model, (origins, keys.repeat(len(points))))
+        for ratios in _ratios(main, data, origins[:, None])[0].reshape(len(keys), -1):
+            above += ratios[places] >= own - _TIE
     # Wilks' p-value, as one more toy, orders the data sets between two steps and beyond the last.
     return own, (above + 2 * ndtr(-np.sqrt(own))) / (_INNER_TOYS + 1)

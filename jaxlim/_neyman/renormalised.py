@@ -1,18 +1,24 @@
 """Zech's upper limit with a renormalised background (Eur. Phys. J. direct C 4 (2002) 12, 2.9)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, pdtr, xlogy
 
 from jaxlim._arrays import put_last, take
+from jaxlim._inference.calls import as_level
 from jaxlim._inference.fitter import Fitter
-from jaxlim._model.distribution import Distribution
+from jaxlim._inference.strategy import choose_strategy
+from jaxlim._model.distribution import Custom, Distribution, as_distribution
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import Parameter
+from jaxlim._model.structure import structure_of
+from jaxlim._neyman.data_sets import concrete_level, for_each_data_set
 from jaxlim._neyman.one_count import OneCount
 from jaxlim._neyman.quadrature import Quadrature
+from jaxlim._results.interval import Interval
+from jaxlim._results.status import Status
 
 LARGEST_COUNT = 1_000_000  # Beyond it SciPy's distribution function is not accurate.
 REFUSAL = (
@@ -120,3 +126,70 @@ class Renormalised:
         below = self._prior._replace(data={"value": np.array([edge])})
         log_density = below.log_probs_at(np.zeros((1, 1))).item()
         return edge > self._model.box.lower[1 - self._index] and log_density < -600
+
+
+def _nuisance_density(
+    model: Model, poi: str, priors: Mapping[str, Any] | None
+) -> Distribution | None:
+    others = [name for name in model.layout.names if name != poi]
+    if len(structure_of(model)) > 1:
+        raise ValueError(REFUSAL.format("several data"))
+    if len(others) > 1 or model.choices:
+        raise ValueError(REFUSAL.format("discrete or several nuisance parameters"))
+    if list(priors or {}) != others:
+        raise ValueError(
+            f"priors= must hold a density for {others[0]!r} and nothing else"
+            if others
+            else "the model has no nuisance parameter, so it takes no priors="
+        )
+    if not priors:
+        return None
+    prior, bounds = priors[others[0]], take(model.box, model.layout.index(others[0]))
+    if callable(prior) and not hasattr(prior, "log_prob"):
+        return Custom(prior, support=tuple(bounds))
+    prior = as_distribution(prior, f"the density of {others[0]!r}")
+    if prior.discrete or prior.shape not in (None, ()):
+        raise ValueError(f"the density of {others[0]!r} must be that of one continuous number")
+    return prior if prior.support else Custom(prior.log_prob, support=tuple(bounds))
+
+
+def renormalised_limit(
+    model: Model,
+    data: Mapping[str, Any],
+    poi: str,
+    cl: float,
+    priors: Mapping[str, Any] | None,
+    batch: bool,
+    progress: bool | None,
+) -> Interval:
+    strategy, level = choose_strategy(model, "local", None), concrete_level(cl)
+    index, density = model.layout.index(poi), _nuisance_density(model, poi, priors)
+    bounds = take(model.box, index)
+    procedure = f"Upper limit for {poi} with Zech's renormalised background" + "".join(
+        f", averaged over the given density of {name}" for name in priors or ()
+    )
+
+    def job(fitter: Fitter) -> Interval:
+        n = next(iter(fitter.data.values())).flat[0]
+        upper, error, status = np.nan, np.nan, Status.BAD_INPUT
+        if 0 <= n < np.inf:
+            upper, error = Renormalised(fitter, index, density).limit(1 - level)
+            status = Status.END_NOT_FOUND if np.isnan(upper) else Status.OK
+        return Interval(
+            np.array([[np.nan if status else bounds[0], upper]]),
+            np.int64(1),
+            poi=poi,
+            bounds=bounds,
+            estimate=np.float64(np.nan) if density else _estimate(fitter, index),
+            cl=as_level(cl),
+            status=np.int64(status),
+            procedure=procedure,
+            error=np.array([0.0, error]),
+        )
+
+    return for_each_data_set(model, data, batch, job, strategy, progress, "Renormalised")
+
+
+def _estimate(fitter: Fitter, index: int) -> np.ndarray:
+    best = fitter.peak(fitter.model.box).best
+    return np.where(best.converged, best.x[index], np.nan)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxlim._inference.calls import as_number
 from jaxlim._inference.fitter import Fitter
 from jaxlim._model.structure import structure_of
 from jaxlim._neyman.construction import Construction
@@ -16,6 +15,7 @@ from jaxlim._neyman.enumeration import Enumeration, can_enumerate
 from jaxlim._neyman.quadrature import Quadrature, can_integrate
 from jaxlim._neyman.tails import Tails
 from jaxlim._neyman.toys import MOST_TOYS, Toys
+from jaxlim._options import check_rtol, check_seed
 from jaxlim._results.status import Status
 
 Answer = TypeVar("Answer")
@@ -42,10 +42,8 @@ class Precision(NamedTuple):
                     f"not {toys!r}"
                 )
             toys = int(float(toys))
-        if not 0 < as_number(rtol, "rtol") < 1:
-            raise ValueError(f"rtol must lie strictly between 0 and 1, not {rtol}")
-        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
-            raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+        check_rtol(rtol)
+        check_seed(seed)
         return cls(toys, float(rtol), int(seed))
 
     @property

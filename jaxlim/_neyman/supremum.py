@@ -157,13 +157,17 @@ class _Searching(Construction):
         tails = tails._replace(charged_share=self.charged_share)
         return SearchedTails(*tails).doubting(shortfall, blur)
 
-    def _climb(self, region: NuisanceRegion, pool: Pool, level: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _climb(
+        self, region: NuisanceRegion, pool: Pool, level: float, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         # Where ranks move, p has a tooth for each outcome that changes sides; else it is smooth.
         moving, size = self.ranks_move(region), len(region.free)
         radii = {1: 8, 2: 3}.get(size, 2) * (3 if moving and size < 3 else 1)
         return climb(region, pool, radii, 6 if moving else 3, level, count)
 
-    def _search_exactly(self, region: NuisanceRegion, ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+    def _search_exactly(
+        self, region: NuisanceRegion, ensemble: Ensemble
+    ) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(ensemble, Enumeration) and self.ranks_move(region):
             ensemble = ensemble._replace(log_cut=ensemble.log_cut + 4)
         design = region.design(2 if len(region.free) == 1 else 1)
@@ -210,7 +214,9 @@ class _Searching(Construction):
         # Noise hides a gentle rise from a search. Where p is smooth and a fine design is
         # affordable, the same toys test all of it, since a toy's rank is the same throughout.
         design, is_covered = region.design({1: 4, 2: 2}.get(count, 1)), count < 3 and not moving
-        tested = for_each_value(region.design(_RADII.get(count, 1)) if is_covered else design[:, :1])
+        tested = for_each_value(
+            region.design(_RADII.get(count, 1)) if is_covered else design[:, :1]
+        )
         if is_covered and len(region.owners) == region.possible.sum():
             return tested, toys._replace(flanks=beside(for_each_value(design)[middle])), 1.0
         pool = pool_at(design)

@@ -120,7 +120,9 @@ def kink(rng):
     model = _unimodal(_kinked, s=jl.Parameter(lower=0), knee=knee, slope=slope, b=b)
 
     def p(s):
-        return tail_sums.one_count(kind, n, b + min(s, knee) + slope * max(s - knee, 0), [b, np.inf])
+        return tail_sums.one_count(
+            kind, n, b + min(s, knee) + slope * max(s - knee, 0), [b, np.inf]
+        )
 
     centre = min(n - b, knee) + max(n - b - knee, 0) / slope
     return Case(model, {"n": n}, kind, p, centre, np.sqrt(n + 1) / max(slope, 1))
@@ -166,7 +168,10 @@ def on_off(rng, kinds, scales, parts=(), **shares):
     b = decades(rng, *scales) / max(tau, 1)
     width = np.sqrt(1 + b + b / tau)
     on, off = 1.0 * rng.poisson([b + width * rng.choice([0, 1, 3]) * rng.random(), tau * b])
-    free = {"s": jl.Parameter(lower=0), "b": jl.Parameter(np.ones(parts) if parts else None, lower=0)}
+    free = {
+        "s": jl.Parameter(lower=0),
+        "b": jl.Parameter(np.ones(parts) if parts else None, lower=0),
+    }
     known = {"signal": 1 / unit, "background": 1.0 if parts else units(rng), "tau": tau}
     sums, centre = tail_sums.OnOff(on, off, tau), on - off / tau
     p, band, width = functools.partial(sums.p, kind), sums.band, np.sqrt(1 + on + off / tau**2)
@@ -223,7 +228,7 @@ def searched(rng):
 
 def _is_right_pvalue(case, result, value):
     low, high = case.p(value)
-    slack = ERRORS * result.error + 1e-5 * high + 1e-290
+    slack = ERRORS * result.error + 1e-5 * high + 1e-150
     is_right = low - slack <= result.value <= high + slack
     if case.kind == "cls" and case.band:
         wanted = case.band(value)

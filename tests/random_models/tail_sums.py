@@ -50,8 +50,14 @@ def _of_a_count(kind, n, weights, ratios, seen):
     return tail(weights, ranks, int(seen - n[0]))
 
 
+def _near(mean, seen):
+    """Further away, a tail is 0 or 1 to any number of digits."""
+    return np.clip(mean, *(seen + np.array([-1, 1]) * (40 * np.sqrt(seen) + 1000)))
+
+
 def one_count(kind, seen, mean, allowed):
     """``allowed`` is the range of the mean. CLs takes its lower end for the background."""
+    mean = _near(mean, seen)
     n = counts_around([mean, allowed[0]] if kind == "cls" else mean, seen)
     weights = poisson(n, mean)
     if kind == "cls":
@@ -65,6 +71,7 @@ def one_count(kind, seen, mean, allowed):
 
 
 def binomial(kind, seen, trials, p):
+    p = min(_near(trials * p, seen) / trials, 1) if trials > 1e5 else p
     n = counts_around(trials * p, seen, trials)
     weights = _from_ratios((trials - n[:-1]) / n[1:] * p / max(1 - p, 1e-200))
 
@@ -187,7 +194,10 @@ class OnOff:
         allowed = bs[rises < (90 if kind == "supremum" else 8)] + 1e-12
         bs = np.linspace(*np.sqrt(allowed[[0, -1]]), 1500 if kind == "supremum" else 300) ** 2
         on, off, _, floor, seen = self.outcomes(s, bs)
-        first, second = stats.poisson.pmf(on, s + bs), stats.poisson.pmf(off[:, None], self.tau * bs)
+        first, second = (
+            stats.poisson.pmf(on, s + bs),
+            stats.poisson.pmf(off[:, None], self.tau * bs),
+        )
         if kind == "supremum":
             ranks = self.cost(on, off, s) - floor
             tails = (first * ((ranks >= ranks[seen] - 1e-9) @ second)).sum(0)
@@ -211,7 +221,9 @@ def two_backgrounds(rng, seen, tau, s):
         rises = middle * (off / (1 + tau[:, None] - middle)).sum(0) < on
         low, high = np.where(rises, middle, low), np.where(rises, high, middle)
     b = off / (1 + tau[:, None] - high)
-    floor = deviance(on, np.maximum(on, b.sum(0))) + deviance(np.array(off), tau[:, None] * b).sum(0)
+    floor = deviance(on, np.maximum(on, b.sum(0))) + deviance(np.array(off), tau[:, None] * b).sum(
+        0
+    )
     terms = (xlogy(n, n) - n).sum(0) - floor / 2
     own = np.flatnonzero((seen == n.T).all(1))[0]
     log_factorials = stats.poisson.logpmf(n, 1).sum(0) + 3

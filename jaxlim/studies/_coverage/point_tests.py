@@ -17,6 +17,7 @@ from jaxlim._neyman.belts import critical_values
 from jaxlim._neyman.construction import EXACT_TIE, TOY_TIE, Construction, ObservedFitError
 from jaxlim._neyman.ensemble import UnaffordableError
 from jaxlim._neyman.enumeration import Enumeration, can_enumerate
+from jaxlim._neyman.named_methods import classical_method, unified_method
 from jaxlim._neyman.orderings import LikelihoodRatio
 from jaxlim._neyman.quadrature import can_integrate
 from jaxlim._neyman.runs import Precision, Run
@@ -222,7 +223,7 @@ def _has_few_outcomes(study: Study, fitter: Fitter, values: int) -> bool:
     return True
 
 
-def _neyman(study: Study, call: Call, module: Any) -> Judge | None:
+def _neyman(study: Study, call: Call) -> Judge | None:
     options, model, level = call.options, study.model, 1 - study.alpha
     has_nuisance = len(study.held) < len(model.start)
     if options["toys"] not in (None, "auto") or options.get("nuisance", "profile") != "profile":
@@ -238,12 +239,12 @@ def _neyman(study: Study, call: Call, module: Any) -> Judge | None:
         ordering = options.get("ordering", "feldman-cousins")
         shared = ["feldman-cousins", "giunti"] + ["estimator", "strong"] * (not has_nuisance)
         if ordering in shared:
-            return Neyman(study, module._method(ordering, "profile", level, precision))
+            return Neyman(study, unified_method(ordering, "profile", level, precision))
     elif (kind := options["kind"]) == "probability" or (
         len(study.held) == 1 and not (has_nuisance and kind == "shortest")
     ):
         statistic = options.get("statistic")
-        return Neyman(study, module._method(kind, statistic, "profile", level, precision))
+        return Neyman(study, classical_method(kind, statistic, "profile", level, precision))
     return None
 
 
@@ -254,7 +255,7 @@ def inverted_test(study: Study, call: Call) -> Judge | None:
     if call.module is None or call.options.get("statistic") == "q0":
         return None
     module, options = importlib.import_module(f"jaxlim.{call.module}"), call.options
-    if call.module in ("unified", "classical") and (judge := _neyman(study, call, module)):
+    if call.module in ("unified", "classical") and (judge := _neyman(study, call)):
         return judge
     # A p-value serves only where the intervals of all levels are nested.
     is_nested = options.get("kind") != "shortest" and options.get("ordering") != "estimator"
