@@ -83,7 +83,9 @@ class TwoHypotheses(Construction):
             return points[:0]
         threshold = tally.lowered(tally.observed[middle])
         toys = toys._replace(fitter=self.fitter._replace(model=self._released))
-        return tail_flanks(toys, points, self._closest, lambda d: rank(d)[:, middle] >= threshold)
+        found = tail_flanks(toys, points, self._closest, lambda d: rank(d)[:, middle] >= threshold)
+        is_discovery = self.options.statistic == "q0"
+        return self._widened(found, tally.values[middle]) if is_discovery else found
 
     def _exact(self, ensemble: Any, points: np.ndarray, rank: Ranker, tally: Tally) -> Quotients:
         """With ever less likely outcomes, until those left out are negligible in the tails."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from jaxlim._arrays import take
 from jaxlim._inference.profiling import Profile, holding
+from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.strategy import FULL_SEARCH
 from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.calibration import calibrated
 from jaxlim._neyman.ensemble import Block, Ensemble, data_count
-from jaxlim._neyman.flanks import flanks
+from jaxlim._neyman.flanks import all_ways_out, flanks
 from jaxlim._neyman.jumps import sums_with_jumps
 from jaxlim._neyman.lumps import lumped
 from jaxlim._neyman.orderings import LikelihoodRatio, Ordering
@@ -26,7 +27,10 @@ EXACT_TIE = 1e-9
 # Toys are fitted loosely: the last Newton step leaves an error far below this, and ranks that
 # differ by less count as tied.
 TOY_TIE = 1e-4
-_ROUGH_TOLERANCE = 0.03
+_ROUGH_TOLERANCE = 0.1
+_SELDOM_BEYOND = (
+    2.5  # In the log-likelihood. Nearer, the tested values' own toys reach all the tail.
+)
 
 
 class ObservedFitError(ArithmeticError):
@@ -57,6 +61,7 @@ class Construction:
         self.ranked_parameters = self.held
         self.effort = self._full_effort()
         self.pinned: tuple[tuple[int, ...], np.ndarray] = (), np.zeros(0)  # Not left to the data.
+        self._flanks_at: dict[bytes, np.ndarray] = {}
 
     def _full_effort(self) -> Effort:
         groups = functools.partial(self.fitter.strategy.groups, self.fitter.model)
@@ -81,7 +86,20 @@ class Construction:
     def flanks(self, values: np.ndarray) -> np.ndarray:
         if not self.ordering.follows_likelihood:
             return self.peak.best.x[None][:0]
-        return flanks(self.profile, values[len(values) // 2])
+        tested = values[len(values) // 2]
+        if (key := tested.tobytes()) not in self._flanks_at:
+            self._flanks_at = {key: self._widened(flanks(self.profile, tested), tested)}
+        return self._flanks_at[key]
+
+    def _widened(self, found: np.ndarray, tested: np.ndarray) -> np.ndarray:
+        if not (len(found) and (len(self.ranked_parameters) > 1 or may_have_gaps(self.fitter))):
+            return found
+        fit = take(self.profile.fits(tested[None]), 0)
+        if not (fit.converged and (rise := fit.cost - self.peak.best.cost) > _SELDOM_BEYOND):
+            return found
+        loosely = self.fitter._replace(tolerance=TOY_TIE)
+        trials = Trials(loosely, self.ranked_parameters, self.peak, self.effort)
+        return all_ways_out(trials, fit.x, rise, found)
 
     def calibrate(self, values: np.ndarray, seed: int) -> None:
         """Learn from full searches on a few toys how much search this model's data sets need."""
@@ -91,7 +109,9 @@ class Construction:
         if not all(kind.can_sample for kind in structure_of(model).values()):
             return
         points, possible = self.fitted(values)
-        points = np.concatenate([points[possible], self.flanks(values)])
+        points = points[possible]
+        if self.ordering.follows_likelihood:
+            points = np.concatenate([points, flanks(self.profile, values[len(values) // 2])])
         loosely = self.profile._replace(fitter=self.fitter._replace(tolerance=TOY_TIE))
         self.effort = calibrated(loosely, points, seed, full)
 
@@ -154,7 +174,7 @@ class Construction:
             return tails._replace(values=finer, possible=np.ones(len(finer), bool))
         if ensemble.toys or not ensemble.is_discrete:
             return self.tails_at(values, hypotheses, ensemble)
-        ensemble = lumped(ensemble) if self.ordering.follows_likelihood else ensemble
+        ensemble = lumped(ensemble) if self.ordering.is_smooth else ensemble
         return self.tails_at(values, hypotheses, ensemble, sums_with_jumps)
 
     def tails_at(

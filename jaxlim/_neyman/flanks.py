@@ -1,10 +1,12 @@
 """Where to draw toys so that many of them fall in a tested point's tail."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from jaxlim._arrays import take
 from jaxlim._inference.profiling import Profile, holding
 from jaxlim._neyman.toys import Toys
+from jaxlim._neyman.trials import Trials
 
 _SKEWED_BEYOND = 6.0  # In the log-likelihood: further out, a mirror image can miss the other tail.
 _RUNGS = 2.0 ** np.arange(-4, 4.5, 0.5)
@@ -12,6 +14,9 @@ _TOYS_PER_RUNG = 16
 _PROBES = 64
 _NARROWEST = 0.25  # A standard deviation over an interquartile range; 0.74 for equal widths.
 _STREAM = 2**32 - 2
+_SCOUTS, _LEADERS = 1024, 128
+_SAME_WAY, _NEARLY = 0.9, 0.8  # Cosines between the ways in which data sets are extreme.
+_MOST_UNREACHED = 0.05  # Of the tail.
 
 
 def flanks(profile: Profile, tested: np.ndarray) -> np.ndarray:
@@ -32,6 +37,53 @@ def flanks(profile: Profile, tested: np.ndarray) -> np.ndarray:
     if fits.converged[0] and (rise > _SKEWED_BEYOND or not len(other)):
         other = _equally_extreme(profile, fits.x[0], rise)
     return np.concatenate([best.x[None], other])
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """Each value's place in its row, in standard deviations."""
+    values = np.nan_to_num(values, nan=-np.inf)
+    places = [
+        [ordered.searchsorted(row, side) for side in ("left", "right")]
+        for row, ordered in zip(values, np.sort(values), strict=True)
+    ]
+    return ndtri(np.mean(places, axis=1) / values.shape[1])
+
+
+def all_ways_out(trials: Trials, tested: np.ndarray, rise: float, known: np.ndarray) -> np.ndarray:
+    """The ``known`` flanks, with one for each other way in which data can be as extreme.
+
+    A peak may appear at any mass, and several tested parameters may be off in any direction. The
+    most extreme of some toys show those ways. If there are too many to show, there are no flanks.
+    """
+    fitter, held = trials.fitter, list(trials.held)
+    data = Toys(fitter, 0, _SCOUTS, _STREAM).draw_at(np.tile(tested, (_SCOUTS, 1)), 0)
+    trials = trials._replace(fitter=fitter._replace(data=data))
+    fixed = take(trials.conditional(tested[None]), np.s_[:, 0])
+    best = trials.free(fixed.x)
+    gains = np.nan_to_num(fixed.cost - best.cost, posinf=0)
+    leaders = np.argsort(-gains)[: min(_LEADERS, np.count_nonzero(gains > 0.5))]
+    if not leaders.size:
+        return known
+    # Each leader's fit, further out: in all the parameters, or with the others where they are.
+    stretched = tested + np.sqrt(rise / gains[leaders, None]) * (best.x - fixed.x)[leaders]
+    stretched = np.where(fitter.model.layout.flags("discrete"), best.x[leaders], stretched)
+    lower, upper = fitter.model.box
+    beside = best.x[leaders]
+    beside[:, held] = stretched[:, held]
+    points = np.vstack([known, stretched, beside]).clip(lower, upper)
+    costs = trials.fitter.costs_at(np.vstack([tested, points]))
+    scores = _normal_scores((costs[:, :1] - costs[:, 1:]).T)[:, leaders]
+    scores[~(np.isfinite(costs[:, 1:]).mean(axis=0) > 0.5)] = 0
+    cosines = scores / np.minimum(np.sqrt(2 * gains[leaders]), ndtri(1 - 3 / _SCOUTS))
+    # How much of the tail is out of reach shows in the leaders that no other one stands for.
+    is_own = np.vstack([np.zeros((len(known), len(leaders))), *[np.eye(len(leaders))] * 2]) > 0
+    if (np.where(is_own, 0, cosines).max(axis=0) < _NEARLY).mean() > _MOST_UNREACHED:
+        return known[:0]
+    kept = list(range(len(known)))
+    for column in cosines.T:
+        if column[kept].max(initial=0) < min(_SAME_WAY, column.max()):
+            kept.append(int(column.argmax()))
+    return points[kept]
 
 
 def _is_too_narrow(profile: Profile, tested: np.ndarray) -> bool:

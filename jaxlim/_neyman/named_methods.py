@@ -79,7 +79,8 @@ def classical_method(
 
     def construct(profile: Profile) -> Construction:
         ranking = ordering(profile, statistic)
-        ranking.follows_likelihood = statistic is None
+        if statistic is not None:
+            ranking.follows_likelihood = ranking.is_smooth = False
         return constructor(ranking, nuisance)(profile)
 
     return Method("Classical", construct, *options)

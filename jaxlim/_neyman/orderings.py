@@ -17,6 +17,7 @@ class Ordering:
     description = ""
     one_sided = False
     follows_likelihood = True  # Whether toys from the best fit rank about as the observed data do.
+    is_smooth = True  # Whether neighbouring values of a large count have neighbouring ranks.
     open_side = 0  # A limit reaches to the parameter's lower bound (-1) or its upper bound (1).
     guides: tuple[float, ...] = ()  # Values near accepted ones that the likelihood may not favour.
     belt_tails: int | None = None  # A belt has critical values for this many of the tails.
@@ -57,6 +58,7 @@ class LikelihoodRatio(Ordering):
 
 class Probability(Ordering):
     description = "ranked by the probability density of the data"
+    follows_likelihood = False  # Data are improbable in ways that no parameter value imitates.
 
     def ranks(self, trials: Trials, points: np.ndarray) -> np.ndarray:
         return np.fmin(-2 * trials.fitter.log_probs_at(points), HIGHEST_RANK)[..., None]

@@ -211,7 +211,19 @@ def correlated(rng):
     return Case(model, data, kind, p, x, 1, bounds, unit, 1, intervals, band=_gaussian_band)
 
 
-def _two_backgrounds(s, b, tau):
+def _anywhere(s, place):
+    return {"x": jl.Normal(s * (np.arange(8) == place), 1.0)}
+
+
+def peak_anywhere(rng):
+    """A test of no signal, where a signal could be in any of eight channels."""
+    x = rng.normal(size=8) + rng.uniform(0, 5) * (np.arange(8) == rng.integers(8))
+    model = jl.Model(_anywhere, s=jl.Parameter(lower=0), place=jl.Parameter(choices=np.arange(8)))
+    p = np.full(2, -np.expm1(8 * np.log1p(-ndtr(-x.max()))) if x.max() > 0 else 1.0)
+    return Case(model, {"x": x}, "unified", lambda s: p, 0, 0, intervals=0)
+
+
+def two_backgrounds(s, b, tau):
     return {"on": jl.Poisson(s + b.sum()), "off": jl.Poisson(tau * b)}
 
 
@@ -221,7 +233,7 @@ def searched(rng):
         return on_off(rng, ["supremum", "projection"], (-0.5, 1), intervals=0.06, scan=6)
     tau, seen = decades(rng, 0, 0.5, 2), 1.0 * rng.poisson([2, 1, 1])
     free = {"s": jl.Parameter(lower=0), "b": jl.Parameter(np.ones(2), lower=0)}
-    model, data = _unimodal(_two_backgrounds, **free, tau=tau), {"on": seen[0], "off": seen[1:]}
+    model, data = _unimodal(two_backgrounds, **free, tau=tau), {"on": seen[0], "off": seen[1:]}
     p = functools.partial(tail_sums.two_backgrounds, rng, seen, tau)
     return Case(model, data, "projection", p, seen[0], 1.0, intervals=0)
 
@@ -318,6 +330,7 @@ GENERATORS = {
         on_off, kinds=["unified"], scales=(-1, 1), parts=(2,), intervals=0.2
     ),
     "correlated": correlated,
+    "peak anywhere": peak_anywhere,
     "supremum and projection": searched,
 }
 FAMILIES = {name: functools.partial(check, family) for name, family in GENERATORS.items()}
