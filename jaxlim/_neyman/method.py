@@ -20,7 +20,7 @@ from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.slopes import is_differentiated
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._model.model import Model
-from jaxlim._model.structure import Data, prepare_data
+from jaxlim._model.structure import LARGEST_COUNT, Data, prepare_data, structure_of
 from jaxlim._neyman.belt_grid import belt_grid, typical_data
 from jaxlim._neyman.belts import critical_values
 from jaxlim._neyman.construction import Construction, ObservedFitError
@@ -232,6 +232,12 @@ def profile_and_survey(fitter: Fitter, index: int) -> tuple[Profile, Minimum]:
 def profile_through(fitter: Fitter, held: tuple[int, ...], values: np.ndarray) -> Profile:
     profile = Profile(fitter, held, fitter.measured(fitter.peak(fitter.model.box)))
     fit = take(profile.fits(values[None]), 0)
+    has_counts = any(kind.discrete for kind in structure_of(fitter.model).values())
+    if has_counts and LARGEST_COUNT < fit.cost - profile.peak.best.cost < np.inf:
+        raise ValueError(
+            f"the tested point is too far from the data: an expected count can be at most "
+            f"{LARGEST_COUNT:g}"
+        )
     if fit.cost < profile.peak.best.cost - 1e-6:  # It has met a maximum that the search did not.
         return profile._replace(peak=fitter.measured(fitter.peak(fitter.model.box, start=fit.x)))
     return profile
