@@ -23,7 +23,7 @@ from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.ratios import moving_minimum
 from jaxlim._inference.strategy import Strategy
 from jaxlim._numerics.implicit import implicit_minimum, implicit_root
-from jaxlim._numerics.objective import UNCONVERGED, Box, Minimum, evaluate
+from jaxlim._numerics.objective import UNCONVERGED, Minimum, evaluate
 from jaxlim._numerics.roots import find_crossings
 from jaxlim._results.cls import CLsLimit
 from jaxlim._results.status import Status, flag
@@ -73,12 +73,7 @@ def _rough_width(asimov: Profile, background: Numeric) -> Numeric:
     def advance(state: tuple[Numeric, ...]) -> tuple[Numeric, ...]:
         size, low, high, _, steps = state
         point = put_last(peak.best.x, poi, background + size)[None]
-        # Called directly, a fit with nothing to move saves compiling another kernel.
-        cost = (
-            fitter.local_fits(point, Box(point, point)).cost
-            if fitter.flow is HOST
-            else fitter.costs(point)
-        )
+        cost = fitter.few_costs(point)
         root = xp.sqrt(2 * xp.maximum(cost[0] - peak.best.cost, 0))
         low, high = xp.where(root < 1, size, low), xp.where(root < 1, high, size)
         leap = 10.0 ** xp.minimum(2.0**steps, 16)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxlim._arrays import Numeric, take
+from jaxlim._arrays import Numeric, select, take
 from jaxlim._inference.local_fit import local_fit
 from jaxlim._inference.mirrors import past_mirrors
 from jaxlim._inference.problem import Problem
@@ -17,8 +17,9 @@ from jaxlim._inference.starts import GROUP_SIZE, candidates
 from jaxlim._inference.strategy import FULL_SEARCH, Strategy
 from jaxlim._model.model import Model, log_density
 from jaxlim._model.structure import Data
-from jaxlim._numerics.lbfgsb import diagonal_units
+from jaxlim._numerics.curvature import diagonal_units
 from jaxlim._numerics.objective import CONVERGED, UNCONVERGED, Box, Minimum, evaluate
+from jaxlim._numerics.quasi_newton import SMALLEST
 from jaxlim._numerics.vectors import LONGEST_UNROLLED, Vector, put, split
 from jaxlim._run.flow import HOST, Flow
 from jaxlim._run.lanes import lanes_for, map_lanes
@@ -27,6 +28,9 @@ from jaxlim._run.tasks import run_spans
 from jaxlim._run.threads import in_task, one_blas_thread
 
 _ON_ONE_THREAD = range(24, 500)  # For Hessians of these sizes, LAPACK's threads only wait.
+_ABSURD_COST = 1e12
+_RETRIED_AT_ONCE = 2  # Retries are few and long, and a chunk waits for its slowest lane.
+_LARGEST_COPIED = 2000  # Numbers in a data set.
 _SHARING_ROWS = 16
 _WORTH_SHARING = range(1000, 16_000)  # Largest arrays: dear enough for a kernel, yet in memory.
 
@@ -38,6 +42,10 @@ def _kernel(function: Callable[..., Any], *options: Any) -> Callable[[Any, Any],
         return function(Problem(model, common_data or own_data), *points, *settings, *options)
 
     return run
+
+
+def _size_of(data: Data) -> int:
+    return sum(values[0].size for values in data.values())
 
 
 def _costs_at(shared: tuple[Model, Numeric], data: Data) -> Numeric:
@@ -94,7 +102,7 @@ class Fitter(NamedTuple):
         rows[0] = max(rows[0], sets)
         count, shape = int(np.prod(rows)), (*rows, size)
         items = jax.tree.map(lambda p: xp.broadcast_to(p, shape).reshape(count, size), points)
-        if sets == 1 and self.flow is not HOST:
+        if sets == 1 and (xp is not np or _size_of(self.data) > _LARGEST_COPIED):
             common, own = take(self.data, 0), None
         elif sets == 1:  # As items, so that one compiled kernel serves observed data and toys.
             common = None
@@ -110,12 +118,18 @@ class Fitter(NamedTuple):
     def costs(self, points: Numeric) -> Numeric:
         return self._map(_kernel(evaluate), (points,))
 
+    def few_costs(self, points: Numeric) -> Numeric:
+        """As `costs`. Called directly, a fit with nothing to move saves compiling a kernel."""
+        if self.flow is HOST and self.strategy.solver == "newton" and points.shape[-1] < SMALLEST:
+            return self._solved("newton", points, Box(points, points)).cost
+        return self.costs(points)
+
     def _at_common_points(self, kernel: Callable[[Any, Any], Any], points: Numeric) -> Numeric:
         # The model is evaluated once for all data sets. Two sizes of group bound the compilations.
         size = 3 if len(points) <= 9 else 32
         padded = np.pad(points, [(0, -len(points) % size), (0, 0)], mode="edge")
         groups = padded.reshape(-1, size, points.shape[-1])
-        lanes = lanes_for(sum(values[0].size for values in self.data.values()) * size // 3)
+        lanes = lanes_for(_size_of(self.data) * size // 3)
 
         def some(start: int, stop: int) -> list[Numeric]:
             shared = ((self.model, group) for group in groups[start:stop])
@@ -135,11 +149,39 @@ class Fitter(NamedTuple):
     def units_and_slopes(self, points: Numeric) -> tuple[Numeric, Numeric]:
         return self._map(_kernel(diagonal_units), (points,))
 
-    def local_fits(self, starts: Numeric, box: Box) -> Minimum:
-        kernel = _kernel(local_fit, self.strategy.solver)
-        limit = self.flow is HOST and starts.shape[-1] in _ON_ONE_THREAD and not in_task()
+    def _solved(self, solver: str, starts: Numeric, box: Box) -> Minimum:
+        limit = self.flow.xp is np and starts.shape[-1] in _ON_ONE_THREAD and not in_task()
         with one_blas_thread() if limit else contextlib.nullcontext():
-            return self._map(kernel, (starts, box), *np.array([self.tolerance, self.patience]))
+            settings = np.array([self.tolerance, self.patience])
+            return self._map(_kernel(local_fit, solver), (starts, box), *settings)
+
+    def local_fits(self, starts: Numeric, box: Box) -> Minimum:
+        fits = self._solved(self.strategy.solver, starts, box)
+        if self.strategy.retries and Problem(self.model, take(self.data, 0)).has_kinks:
+            return self._retried("nonsmooth", fits, box)
+        return fits
+
+    def _retried(self, solver: str, fits: Minimum, box: Box) -> Minimum:
+        """With another solver, from where the unconverged ones ended."""
+        failed = fits.state == UNCONVERGED
+
+        def again() -> Minimum:
+            if self.flow is HOST:
+                rows = np.nonzero(failed)
+                data = {k: v if len(v) == 1 else v[rows[0]] for k, v in self.data.items()}
+                bounds = Box(*(np.broadcast_to(bound, fits.x.shape)[rows] for bound in box))
+                flow = HOST._replace(map=functools.partial(map_lanes, lanes=_RETRIED_AT_ONCE))
+                some = self._replace(data=data, flow=flow)._solved(solver, fits.x[rows], bounds)
+                new = take(some, failed.cumsum().reshape(failed.shape) - 1)
+            else:
+                new = self._solved(
+                    solver,
+                    fits.x,
+                    Box(*(self.flow.xp.where(failed[..., None], b, fits.x) for b in box)),
+                )
+            return select(failed & (new.cost < fits.cost + 1e-6 * new.converged), new, fits)
+
+        return self.flow.only_if(failed.any(), again, fits)
 
     def _costs_of_candidates(self, points: Numeric) -> Numeric:
         """Rows that differ only in held values share the model's terms in the others."""
@@ -190,20 +232,8 @@ class Fitter(NamedTuple):
             score = xp.where(xp.isnan(fits.cost), xp.inf, xp.minimum(fits.cost, 1e300) + handicap)
             best = take(fits, (np.arange(len(score)), xp.argmin(score, axis=1)))
         if self.flow is HOST and self.strategy.solver == "newton" and self.strategy.retries:
-            self._retry(best, box)
+            return self._retried("lbfgsb", best, box)
         return best
-
-    def _retry(self, fits: Minimum, box: Box) -> None:
-        rows = np.flatnonzero(fits.state == UNCONVERGED)
-        if not rows.size:
-            return
-        box = Box(*(np.broadcast_to(bound, fits.x.shape)[rows] for bound in box))
-        data = {k: v if len(v) == 1 else v[rows] for k, v in self.data.items()}
-        second = self._replace(data=data, strategy=self.strategy._replace(solver="lbfgsb"))
-        again = second.local_fits(fits.x[rows], box)
-        better = again.converged & (again.cost < fits.cost[rows] + 1e-6)
-        for whole, part in zip(fits, again, strict=True):
-            whole[rows[better]] = part[better]
 
     def fits(self, guesses: Numeric, box: Box, peak: Peak | None, groups: int) -> Minimum:
         """Each row's best fit from a `search`."""
@@ -215,9 +245,20 @@ class Fitter(NamedTuple):
             return best
         return past_mirrors(self.flow, self.costs, lambda x: self.fits(x, box, None, 0), best, box)
 
+    def _start(self, box: Box) -> Numeric:
+        """The model's start; or 0 for its unbounded parameters, if that mends an absurd cost.
+
+        A flat direction keeps its first value, and a vast one would leave no digits for the rest.
+        """
+        xp, start = self.flow.xp, self.model.start
+        origin = xp.where(xp.isfinite(box.upper - box.lower), start, 0.0)
+        points = xp.clip(xp.stack([start, origin]), *box)
+        own, other = self.few_costs(points[None])[0]
+        return xp.where((own > _ABSURD_COST) & (other < 1e-3 * own), origin, start)
+
     def peak(self, box: Box, held: tuple[int, ...] = (), start: Numeric | None = None) -> Peak:
         """The best fit of a single data set, by the full search."""
-        start = self.model.start if start is None else start
+        start = self._start(box) if start is None else start
         maxima, unit = self.search(start[None, None], box, None, 0), None
         if groups := self.strategy.groups(self.model, held, FULL_SEARCH):
             first = take(maxima, (0, 0))

@@ -11,10 +11,11 @@ from jax import Array
 from jaxlim._arrays import Numeric, select
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.starts import MOST_TRIES, valid_start_guess
-from jaxlim._numerics import lbfgsb, newton, quasi_newton
+from jaxlim._numerics import lbfgsb, newton, nonsmooth, quasi_newton
 from jaxlim._numerics.objective import CONVERGED, INVALID_START, RUNNING, Box, Minimum, evaluate
 from jaxlim._numerics.vectors import Vector, each, join, split
 
+_MINIMISERS = {"newton": quasi_newton, "lbfgsb": lbfgsb, "nonsmooth": nonsmooth}
 _RUNAWAY = 1e120
 _FIRST_BARRIER, _LAST_BARRIER, _BARRIER_FACTOR = 1e-1, 2e-9, 1e-2
 
@@ -48,8 +49,8 @@ def local_fit(
         lower, upper = jnp.where(wraps, -jnp.inf, lower), jnp.where(wraps, jnp.inf, upper)
     bounds = Box(split(lower), split(upper))
     minimise: Callable[..., Minimum] = functools.partial(newton.minimise, patience=patience)
-    if solver == "lbfgsb" or len(start) >= quasi_newton.SMALLEST:
-        minimise = (lbfgsb if solver == "lbfgsb" else quasi_newton).minimise
+    if solver != "newton" or len(start) >= quasi_newton.SMALLEST:
+        minimise = _MINIMISERS[solver].minimise
     is_hasty = patience < jnp.inf
 
     def attempt(previous: _Attempt) -> _Attempt:

@@ -1,14 +1,17 @@
 """A model with its data, as something to minimise."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxlim._arrays import Numeric
+from jaxlim._arrays import Numeric, placeholder, signature
+from jaxlim._model.distribution import Custom
 from jaxlim._model.model import Model
 from jaxlim._model.structure import Data
+from jaxlim._numerics.kinks import may_have_kinks
 from jaxlim._numerics.vectors import Vector
 
 
@@ -16,6 +19,11 @@ class Problem(NamedTuple):
     model: Model
     data: Data
     barrier: Numeric = 0.0
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether the model's function or a hand-written density may have any."""
+        return not getattr(self.model, "is_smooth", False) and _has_kinks(signature(self[:2]))
 
     def terms(self, x: Vector) -> Data:
         distributions = self.model.distributions(x)
@@ -35,3 +43,18 @@ class Problem(NamedTuple):
         # Only the curvature at x is used, for which a model may have a cheaper form.
         model = getattr(self.model, "to_second_order", lambda: self.model)()
         return Problem(model, data, self.barrier)
+
+
+@functools.lru_cache(maxsize=512)
+def _has_kinks(key: Any) -> bool:
+    def written_by_the_user(x: Array, model: Model, data: Data) -> list[Any]:
+        # The standard distributions branch only where they end.
+        return [
+            each.log_prob(data[name])
+            for name, each in model.distributions(x).items()
+            if isinstance(getattr(each, "single", each), Custom)
+        ]
+
+    model, data = placeholder(key)
+    jaxpr = jax.make_jaxpr(written_by_the_user)(model.start, model, data).jaxpr
+    return may_have_kinks(jaxpr, jaxpr.invars[:1])

@@ -41,6 +41,17 @@ def dense_hessian(objective: Objective, x: Array) -> Array:
     return jax.jacfwd(lambda y: slope_of(objective, y)[1])(x)
 
 
+def diagonal_units(objective: Objective, x: Array) -> tuple[Array, Array]:
+    """For each coordinate alone, the move that changes the cost by about 1; and the gradient."""
+    gradient, curve = jax.linearize(jax.grad(lambda y: evaluate(objective, y)), x)
+    indices = jnp.arange(len(x))
+    diagonal = jax.lax.map(lambda i: curve(1.0 * (indices == i))[i], indices, batch_size=32)
+    gain = 1 + jnp.abs(evaluate(objective, x))
+    unit = jax.lax.rsqrt(jnp.maximum(jnp.abs(diagonal), gradient**2 / gain))
+    usable = jnp.isfinite(unit) & (unit > 0)
+    return jnp.where(usable, unit, jnp.where(x == 0, 1.0, jnp.abs(x))), gradient
+
+
 @jax.jit
 def expand(objective: Objective, x: Vector, far: Numeric | None = None) -> Expansion:
     """The cost with its first and second derivatives."""

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxlim._numerics.curvature import expand, newton_step, pressed
+from jaxlim._numerics.newton import GOOD_ENOUGH
 from jaxlim._numerics.objective import Box, Minimum, Objective, evaluate
 from jaxlim._numerics.vectors import join, split
 
@@ -34,7 +35,10 @@ def _move_minimum(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[
     slope = jax.grad(evaluate, argnums=1)
     slope_change = jax.jvp(slope, (objective, x), (objective_change, forced))[1]
     step = newton_step(expansion, split(held), split(jnp.ones_like(x)))
-    return x, forced - join(step.solve(split(slope_change)))
+    change = forced - join(step.solve(split(slope_change)))
+    if objective.has_kinks:  # On one the slope is not 0, so the equation does not hold.
+        change *= jnp.where(step.decrement > GOOD_ENOUGH, jnp.nan, 1.0)
+    return x, change
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

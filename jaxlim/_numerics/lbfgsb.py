@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxlim._arrays import Numeric
-from jaxlim._numerics.curvature import pressed
+from jaxlim._numerics.curvature import diagonal_units, pressed
 from jaxlim._numerics.objective import (
     CONVERGED,
     INVALID_START,
@@ -30,17 +30,6 @@ def _solver_class() -> Any:
         warnings.simplefilter("ignore", DeprecationWarning)  # It announces that it is unmaintained.
         from jaxopt import LBFGSB
     return LBFGSB
-
-
-def diagonal_units(objective: Objective, x: Array) -> tuple[Array, Array]:
-    """For each coordinate alone, the move that changes the cost by about 1; and the gradient."""
-    gradient, curve = jax.linearize(jax.grad(lambda y: evaluate(objective, y)), x)
-    indices = jnp.arange(len(x))
-    diagonal = jax.lax.map(lambda i: curve(1.0 * (indices == i))[i], indices, batch_size=32)
-    gain = 1 + jnp.abs(evaluate(objective, x))
-    unit = jax.lax.rsqrt(jnp.maximum(jnp.abs(diagonal), gradient**2 / gain))
-    usable = jnp.isfinite(unit) & (unit > 0)
-    return jnp.where(usable, unit, jnp.where(x == 0, 1.0, jnp.abs(x))), gradient
 
 
 def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) -> Minimum:

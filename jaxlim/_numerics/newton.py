@@ -24,6 +24,7 @@ from jaxlim._numerics.objective import (
 from jaxlim._numerics.vectors import Vector, any_true, each, once, smallest, total
 
 _MOST_EVALUATIONS = 400
+_MOST_WITH_KINKS = 60  # Steps across a kink only shrink; another minimiser takes over.
 FAR = 12.0  # The decrement above which the objective's long-range curvature is used.
 GOOD_ENOUGH = 1e-6  # The decrement that passes when rounding in the cost stops the search.
 
@@ -75,6 +76,7 @@ def minimise(
     The box has the form of ``start``.
     """
     lower, upper = box
+    most = _MOST_WITH_KINKS if objective.has_kinks else _MOST_EVALUATIONS
 
     def advance(search: _Search) -> _Search:
         point, share, evaluations, _ = search
@@ -107,7 +109,7 @@ def minimise(
             accepted, (share < 1) & (drop <= noise), share * point.gain < 1e-30
         )
         point = select(accepted | first, trial, point)
-        stopped = stalled | (evaluations >= _MOST_EVALUATIONS)
+        stopped = stalled | (evaluations >= most)
         passes = converged | (stopped & (point.decrement < GOOD_ENOUGH) & ~(accepted & waiting))
         state = jnp.where(passes, CONVERGED, jnp.where(stopped, UNCONVERGED, RUNNING))
         return _Search(

@@ -18,6 +18,11 @@ class Objective(Protocol):
         """The weight of a term that keeps the minimum off the edge of the cost's domain."""
         ...
 
+    @property
+    def has_kinks(self) -> bool:
+        """Whether the slope may jump."""
+        ...
+
     def cost(self, x: Vector) -> Numeric: ...
 
     def far_from_minimum(self, x: Vector, far: Numeric) -> "Objective":
