@@ -12,6 +12,7 @@ from jaxlim._inference.calls import compute, fit_status, fitter_for, locate
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.profiling import holding
 from jaxlim._inference.strategy import Strategy, choose_strategy
+from jaxlim._inference.table_edges import stopped_by_tables
 from jaxlim._model.model import Model, log_density
 from jaxlim._model.structure import prepare_data
 from jaxlim._numerics.implicit import implicit_minimum
@@ -60,12 +61,14 @@ def _inverse(hessian: Array, held: Array) -> Array:
 def _fit(problem: Problem, values: Numeric, strategy: Strategy, held: tuple[int, ...]) -> Fit:
     fitter = fitter_for(problem, strategy, frozen(values))
     best = fitter.peak(holding(fitter.model, held, frozen(values)), held).best
-    return _describe(problem, holding(problem.model, held, values), best)
+    short = stopped_by_tables(fitter.model, best.x, held)
+    return _describe(problem, holding(problem.model, held, values), best, short)
 
 
 @jax.jit
-def _describe(problem: Problem, box: Box, best: Minimum) -> Fit:
+def _describe(problem: Problem, box: Box, best: Minimum, short: Numeric) -> Fit:
     model, layout = problem.model, problem.model.layout
+    status, best = fit_status(best.state) | short, best.failing(short != 0)
     x = implicit_minimum(problem, box, best.x)
     fixed = (box.lower == box.upper) | layout.flags("discrete")
     on_bound = model.is_on_bound(slice(None), x) & ~fixed
@@ -85,5 +88,5 @@ def _describe(problem: Problem, box: Box, best: Minimum) -> Fit:
         covariance=covariance,
         log_prob=jnp.where(best.converged, log_density(model, x, problem.data), jnp.nan),
         names=layout.names,
-        status=fit_status(best.state) | advice * best.converged,
+        status=status | advice * best.converged,
     )

@@ -20,7 +20,7 @@ from jaxlim._inference.problem import Problem
 from jaxlim._inference.ratio_interval import differentiable_ends, find_ends
 from jaxlim._inference.ratios import moving_minimum, profile_slopes, ratios
 from jaxlim._inference.strategy import Strategy, choose_strategy
-from jaxlim._inference.table_edges import short_tables
+from jaxlim._inference.table_edges import short_tables, stopped_by_tables
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
 from jaxlim._model.model import Model
 from jaxlim._model.structure import prepare_data
@@ -165,7 +165,7 @@ def _pvalue(
 ) -> PValue:
     model, xp, functions = problem.model, namespace(problem, values), special(problem, values)
     found = ratios(problem, strategy, held, values[None])
-    short = short_tables(problem, strategy, 1e-5)  # The best fit must lie inside them.
+    short = stopped_by_tables(model, found.best) | stopped_by_tables(model, found.points, held)
     statistic, one_sided = xp.where(short, xp.nan, found.statistic[0])[()], np.False_
     if len(held) == 1:
         (index,), value = held, values[0]
@@ -224,13 +224,15 @@ def scan(
 
 def _scan(problem: Problem, grid: Numeric, strategy: Strategy, index: int, slopes: bool) -> Scan:
     layout, found = problem.model.layout, ratios(problem, strategy, (index,), grid[:, None])
+    short = stopped_by_tables(problem.model, found.best)
+    short |= stopped_by_tables(problem.model, found.points, (index,))
     return Scan(
         grid,
-        found.statistic,
+        namespace(problem, grid).where(short, np.nan, found.statistic),
         layout.unpack(found.points),
         poi=layout.names[index],
         estimate=found.best[index],
-        status=found.status,
+        status=found.status | short,
         slopes=layout.unpack(profile_slopes(problem, index, found.points)) if slopes else None,
     )
 

@@ -13,7 +13,7 @@ from jaxlim._arrays import Numeric, select, take
 from jaxlim._inference.local_fit import local_fit
 from jaxlim._inference.mirrors import past_mirrors
 from jaxlim._inference.problem import Problem
-from jaxlim._inference.starts import GROUP_SIZE, candidates
+from jaxlim._inference.starts import GROUP_SIZE, candidates, sweeps
 from jaxlim._inference.strategy import FULL_SEARCH, Strategy
 from jaxlim._model.model import Model, log_density
 from jaxlim._model.structure import Data
@@ -95,6 +95,10 @@ class Fitter(NamedTuple):
     tolerance: float = 1e-8  # On twice the gain of the last step, which is still taken.
     patience: float = np.inf  # In evaluations. A fit that needs more comes back RUNNING.
 
+    @property
+    def _has_kinks(self) -> bool:
+        return Problem(self.model, take(self.data, 0)).has_kinks
+
     def _map(self, kernel: Callable[[Any, Any], Any], points: Any, *settings: Any) -> Any:
         xp = self.flow.xp
         *rows, size = np.broadcast_shapes(*(p.shape for p in jax.tree.leaves(points)))
@@ -157,7 +161,7 @@ class Fitter(NamedTuple):
 
     def local_fits(self, starts: Numeric, box: Box) -> Minimum:
         fits = self._solved(self.strategy.solver, starts, box)
-        if self.strategy.retries and Problem(self.model, take(self.data, 0)).has_kinks:
+        if self.strategy.retries and self._has_kinks:
             return self._retried("nonsmooth", fits, box)
         return fits
 
@@ -215,6 +219,10 @@ class Fitter(NamedTuple):
         box = Box(*(xp.reshape(bound, (-1, 1, bound.shape[-1])) for bound in box))
         if groups:
             assert peak is not None
+            if self._has_kinks and guesses.shape[-1] < SMALLEST:
+                # A kink at 0 may have a maximum close by on each side.
+                signs = 1 - 2 * np.diag(~self.model.layout.flags("discrete"))
+                guesses = xp.concatenate([guesses, guesses[:, :1] * signs], axis=1)
             points = candidates(self.model, peak.best.x, peak.unit, groups)
             found = self.likeliest(xp.clip(points, *take(box, np.s_[:, :, None])))
             rows = max(len(guesses), len(found))
@@ -263,7 +271,9 @@ class Fitter(NamedTuple):
         if groups := self.strategy.groups(self.model, held, FULL_SEARCH):
             first = take(maxima, (0, 0))
             unit = self.units_and_slopes(first.x[None])[0][0]
-            maxima = self.search(maxima.x, box, Peak(first, maxima, unit), groups)
+            swept = self.likeliest(sweeps(self.model, box, first.x, unit)[None])
+            guesses = self.flow.xp.concatenate([maxima.x, swept], axis=1)
+            maxima = self.search(guesses, box, Peak(first, maxima, unit), groups)
         best = self.past_mirrors(self.best_of(maxima, box), box)
         return Peak(take(best, 0), take(maxima, 0), unit)
 

@@ -10,9 +10,11 @@ from jax import Array
 from jaxlim._arrays import Numeric, namespace, put_last
 from jaxlim._inference.problem import Problem
 from jaxlim._model.model import Model
+from jaxlim._numerics.objective import Box
 
 GROUP_SIZE = 64
 MOST_TRIES = 200
+_SWEPT = 2  # Parameters, and groups for each.
 MOST_COMBINATIONS = 1024
 
 
@@ -92,6 +94,22 @@ def candidates(model: Model, centre: Numeric, unit: Numeric, groups: int) -> Num
         setting, choice = np.divmod(setting, len(choices))
         points = put_last(points, model.layout.index(name), choices[choice])
     return points
+
+
+def sweeps(model: Model, box: Box, centre: Numeric, unit: Numeric) -> Numeric:
+    """Groups of points across the whole range of each of the least constrained parameters.
+
+    A signal of 0 hides its position, so the other parameters are moved just off their bounds.
+    """
+    xp, (lower, upper) = namespace(box, centre, unit), box
+    is_ranged = xp.isfinite(upper - lower) & (lower < upper) & ~model.layout.flags("discrete")
+    chosen = xp.argsort(-xp.where(is_ranged, unit / (upper - lower), 0.0))[:_SWEPT]
+    share = np.linspace(0, 1, _SWEPT * GROUP_SIZE).reshape(_SWEPT, -1, 1)
+    inwards = (1.0 * (centre == lower) - (centre == upper)) * ~model.layout.flags("discrete")
+    marks = (chosen[:, None, None, None] == np.arange(len(centre))) & is_ranged
+    along = between(share, lower, upper, model.layout.flags("log"))
+    points = xp.clip(xp.where(marks, along, centre + 1e-3 * unit * inwards), lower, upper)
+    return points.reshape(-1, GROUP_SIZE, len(centre))
 
 
 def search_grid(model: Model, index: int, centre: Numeric, unit: Numeric) -> Numeric:

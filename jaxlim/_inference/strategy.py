@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jaxlim._inference.starts import combination_count
 from jaxlim._model.model import Model
 from jaxlim._model.structure import is_convex
-from jaxlim._numerics.quasi_newton import SMALLEST
+from jaxlim._numerics.vectors import LONGEST_UNROLLED
 
 LARGEST_FOR_NEWTON = 1000
 FULL_SEARCH = 32  # Groups of candidates for a fit that is reported.
@@ -37,5 +37,5 @@ def choose_strategy(model: Model, search: str, solver: str | None) -> Strategy:
     solver = solver or ("newton" if len(model.start) <= LARGEST_FOR_NEWTON else "lbfgsb")
     is_global = search == "global" and not model.unimodal and not is_convex(model)
     # A model that is unimodal but for its signs says so with this attribute.
-    mirrors = getattr(model, "has_mirrors", is_global and len(model.start) >= SMALLEST)
+    mirrors = getattr(model, "has_mirrors", is_global and len(model.start) > LONGEST_UNROLLED)
     return Strategy(solver, is_global, mirrors and search == "global")

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from jaxlim._arrays import take
 from jaxlim._inference.calls import fit_status
 from jaxlim._inference.fitter import Fitter
+from jaxlim._inference.problem import Problem
 from jaxlim._inference.profiling import Profile
+from jaxlim._inference.table_edges import short_tables
 from jaxlim._model.model import Model
 from jaxlim._numerics.objective import UNCONVERGED
 from jaxlim._regions.lattice import HIGHEST, Lattice, Surface
@@ -88,9 +91,11 @@ def profile_region(fitter: Fitter, request: Request, cl: np.ndarray, roots: np.n
     while not surface.lattice.is_final(surface.values, levels):
         surface.refine()
         surface.trace(levels, likelihood.shadows.seeds)
+    problem = Problem(fitter.model, take(fitter.data, 0))
     ones = np.ones(surface.values.shape)
     return likelihood.region(
         surface.lattice,
+        Status(int(short_tables(problem, fitter.strategy, levels.max() ** 2))),
         cl=cl,
         excess=surface.values - np.multiply.outer(roots, ones),
         statistic=surface.values**2,

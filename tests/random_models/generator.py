@@ -213,6 +213,42 @@ def binned(rng, bend=0.0, kink=0.0):
     return Case(model, data, grid, means, scanned(pulls, dips=2, rounds=11), {"pull": 1})
 
 
+def _one_sided(s, pulls, signal, slope, bend):
+    mean = s * signal + slope * pulls + bend * pulls**2
+    return {"x": jl.Normal(mean, 1), "pulls": jl.Normal(pulls, 1)}
+
+
+def one_sided(rng, bins=10):
+    """A systematic effect in each bin, some of which move it the same way for both signs."""
+    unit, signal = units(rng), rng.dirichlet(np.ones(bins))
+    slope, bend = rng.normal(size=(2, bins)) * decades(rng, -1.5, 0, (2, bins))
+    width = 1 / np.linalg.norm(signal)
+    s = width * rng.choice([0, 1, 5]) * rng.exponential()
+    data = {"x": rng.normal(s * signal, 1.2), "pulls": np.zeros(bins)}
+    constants = {"signal": signal / unit, "slope": slope, "bend": bend}
+    model = jl.Model(
+        _one_sided, s=jl.Parameter(lower=0), pulls=jl.Parameter(np.zeros(bins)), **constants
+    )
+
+    def means(x):
+        pulls = x[..., 1:]
+        return {"x": x[..., :1] * signal / unit + slope * pulls + bend * pulls**2, "pulls": pulls}
+
+    def others(_, values, data):
+        # Each pull's stationary points are the roots of a cubic.
+        rest = data["x"] - np.outer(values / unit, signal)
+        companion = np.zeros((*rest.shape, 3, 3)) + np.eye(3, k=-1)
+        terms = 3 * slope * bend, 1 + slope**2 - 2 * bend * rest, -slope * rest - data["pulls"]
+        for column, term in enumerate(terms):
+            companion[..., 0, column] = -term / (2 * bend**2)
+        roots = np.moveaxis(np.linalg.eigvals(companion).real, -1, 0)
+        costs = (rest - slope * roots - bend * roots**2) ** 2 + (roots - data["pulls"]) ** 2
+        return np.take_along_axis(roots, costs.argmin(0)[None], 0)[0]
+
+    grid = around(s * unit, width * unit, 0)
+    return Case(model, data, grid, means, others, {"x": 1, "pulls": 1})
+
+
 def _morphed(s, pulls, signal, up, down):
     shift = jnp.where(pulls[:, None] > 0, up, down) * pulls[:, None]
     return {"x": jl.Normal(s * signal + shift.sum(0), 1), "pulls": jl.Normal(pulls, 1)}
@@ -371,6 +407,7 @@ KINDS = {
     "shape": binned,
     "shape, bent": functools.partial(binned, bend=0.5),
     "shape, kinked": functools.partial(binned, kink=0.7),
+    "one-sided, 11": one_sided,
     "morphed": morphed,
     "laplace": laplace,
     "interference": interference,
