@@ -29,7 +29,7 @@ from jaxlim._run.threads import in_task, one_blas_thread
 
 _ON_ONE_THREAD = range(24, 500)  # For Hessians of these sizes, LAPACK's threads only wait.
 _ABSURD_COST = 1e12
-_RETRIED_AT_ONCE = 2  # Retries are few and long, and a chunk waits for its slowest lane.
+_RETRIED_AT_ONCE = {"nonsmooth": 32, "lbfgsb": 1}  # Retries are few, long and uneven.
 _LARGEST_COPIED = 2000  # Numbers in a data set.
 _SHARING_ROWS = 16
 _WORTH_SHARING = range(1000, 16_000)  # Largest arrays: dear enough for a kernel, yet in memory.
@@ -79,6 +79,12 @@ class Peak(NamedTuple):
     best: Minimum
     maxima: Minimum  # Every fit of the search, along the first axis.
     unit: Numeric  # Each parameter's width, the others held; None if there was no search.
+
+    @property
+    def repeats(self) -> Numeric:
+        """Which of the maxima are the best one again."""
+        is_near = (abs(self.maxima.x - self.best.x) < 1e-3 * self.unit).all(axis=-1)
+        return is_near & (abs(self.maxima.cost - self.best.cost) < 1e-6)
 
 
 class Fitter(NamedTuple):
@@ -174,7 +180,7 @@ class Fitter(NamedTuple):
                 rows = np.nonzero(failed)
                 data = {k: v if len(v) == 1 else v[rows[0]] for k, v in self.data.items()}
                 bounds = Box(*(np.broadcast_to(bound, fits.x.shape)[rows] for bound in box))
-                flow = HOST._replace(map=functools.partial(map_lanes, lanes=_RETRIED_AT_ONCE))
+                flow = HOST._replace(map=functools.partial(map_lanes, lanes=_RETRIED_AT_ONCE[solver]))
                 some = self._replace(data=data, flow=flow)._solved(solver, fits.x[rows], bounds)
                 new = take(some, failed.cumsum().reshape(failed.shape) - 1)
             else:

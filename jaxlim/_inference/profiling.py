@@ -11,6 +11,7 @@ from jaxlim._inference.starts import search_grid
 from jaxlim._model.model import Model
 from jaxlim._numerics.objective import Box, Minimum
 from jaxlim._numerics.quasi_newton import SMALLEST
+from jaxlim._run.flow import HOST
 
 _GROUPS = 3  # Fewer than for the best fit, whose maxima are guesses too.
 _SCAN_ROUNDS = 5
@@ -39,7 +40,7 @@ class Profile(NamedTuple):
         groups = fitter.strategy.groups(fitter.model, self.held, _GROUPS)
         if guesses is None:
             guesses = self.peak.best.x[None, None]
-            if groups:
+            if groups and not (fitter.flow is HOST and self.peak.repeats.all()):
                 maxima = self.peak.maxima.x
                 moved = xp.clip(maxima, *take(box, np.s_[:, None]))
                 away = abs(maxima - moved) / self.peak.unit
@@ -54,10 +55,9 @@ class Profile(NamedTuple):
         fitter, (index,), (best, maxima, unit) = self
         xp = fitter.flow.xp
         grid = search_grid(fitter.model, index, best.x[index], unit[index])
-        peaks = xp.where(maxima.converged, maxima.x[:, index], best.x[index])
-        grid = xp.sort(
-            xp.concatenate([grid, peaks, best.x[index] + np.zeros(16 - len(peaks) % 16)])
-        )
+        peaks = xp.where(maxima.converged & ~self.peak.repeats, maxima.x[:, index], best.x[index])
+        grid = xp.concatenate([grid, peaks, best.x[index] + np.zeros(16 - len(peaks) % 16)])
+        grid = np.unique(grid) if xp is np else xp.sort(grid)
 
         # The grid reaches absurd values, where a large model's second solver takes seconds a fit.
         is_small = len(fitter.model.start) < SMALLEST
@@ -87,7 +87,8 @@ class Profile(NamedTuple):
             after, before = xp.where(is_peak, 1.0, slopes)[:-1], xp.where(is_peak, -1.0, slopes)[1:]
             turns = (after * before < 0) & (xp.diff(grid) > 1e-3 * unit[index])
             depth = xp.where(turns, xp.fmin(fits.cost[:-1], fits.cost[1:]), xp.inf)
-            cells = xp.argsort(depth)[:_TURNS]
+            cells = xp.argsort(depth)[: min(turns.sum(), _TURNS) if xp is np else _TURNS]
+        if rounds > 1 and len(cells):
             start = grid[cells], grid[cells + 1], after[cells]
             _, more = fitter.flow.scan(halve, start, np.arange(rounds - 1))
             fits = jax.tree.map(
