@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxlim._arrays import Numeric, put_last, take
+from jaxlim._arrays import Numeric, put_last, select, take
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.profiling import Profile, surveyed
@@ -55,27 +55,27 @@ def _single_piece(fitter: Fitter, index: int, delta: Numeric, sides: tuple[int, 
     flow, xp, box = fitter.flow, fitter.flow.xp, fitter.model.box
     peak = fitter.peak(box)
     best, signs = peak.best, np.array(sides, float)
+    tops = jax.tree.map(lambda value: xp.stack([value] * len(sides)), best)
+    points, found = tops.x, np.zeros(len(sides), bool)
+    if flow is not HOST and fitter.strategy.solver == "newton":
+        # The quick way is one more thing to compile, which pays only over many data sets.
+        problem, bounds = Problem(fitter.model, take(fitter.data, 0)), Box(*map(split, box))
 
-    def bracketed(signs: Numeric) -> Numeric:
+        def seek(side: Array) -> tuple[Array, Array]:
+            level = seek_level(problem, split(best.x), bounds, index, side, best.cost, delta)
+            return join(level.x), level.found
+
+        points, found = jax.lax.map(seek, signs)
+
+    def bracketed() -> Numeric:
         profile = Profile(fitter, (index,), fitter.measured(peak))
-        tops = jax.tree.map(lambda value: xp.stack([value] * len(signs)), best)
         first = best.x[index] + signs * xp.sqrt(2 * delta) * profile.peak.unit[index]
         limit = xp.where(signs < 0, box.lower[index], box.upper[index])
-        return _cross(profile, delta, tops, put_last(tops.x, index, first), limit)
+        limit = xp.where(found, best.x[index], limit)
+        crossed = _cross(profile, delta, tops, put_last(tops.x, index, first), limit)
+        return select(found, points, crossed)
 
-    def traced(side: Array) -> Array:
-        # The quick way is one more thing to compile, which pays only over many data sets.
-        point, found = best.x, jnp.bool_(False)
-        if fitter.strategy.solver == "newton":
-            problem, bounds = Problem(fitter.model, take(fitter.data, 0)), Box(*map(split, box))
-            level = seek_level(problem, split(best.x), bounds, index, side, best.cost, delta)
-            point, found = join(level.x), level.found
-        return flow.only_if(~found & best.converged, lambda: bracketed(side[None])[0], point)
-
-    if flow is HOST:
-        points = bracketed(signs) if best.converged else np.stack([best.x] * len(sides))
-    else:  # A side at a time, the fits have the shapes of the best fit, and share its code.
-        points = jax.lax.map(traced, signs)
+    points = flow.only_if(~found.all() & best.converged, bracketed, points)
     both = [points[sides.index(side)] if side in sides else best.x for side in (-1, 1)]
     return Ends(xp.stack(both)[None], np.int64(1), best)
 
