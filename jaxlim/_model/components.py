@@ -13,10 +13,10 @@ from jax.scipy.special import ndtri
 
 from jaxlim._arrays import Numeric
 from jaxlim._model.distribution import Custom, Distribution, Support
-from jaxlim._model.families import Exponential, LogNormal, Normal, Uniform
+from jaxlim._model.families import LOG_ROOT_TWO_PI, Exponential, LogNormal, Normal, Uniform
 from jaxlim._numerics.mesh import Axis, Mesh
+from jaxlim._numerics.vectors import once
 
-_LOG_ROOT_TWO_PI = 0.9189385332046728
 _FAR_TAIL = -30.0
 
 
@@ -83,14 +83,25 @@ class _Exponential(Component):
         return jnp.where(rate == 0, flat, jnp.where(rate > 0, low, high) + distance)
 
 
-def _log_below(z: Array) -> Array:
-    """The logarithm of the Normal distribution function."""
+@jax.custom_jvp
+def _lower_tail(z: Array) -> tuple[Array, Array]:
+    """The logarithm of the Normal distribution function, and its slope."""
     is_far = z < _FAR_TAIL
     near, far = jnp.where(is_far, 0.0, z), jnp.where(is_far, z, _FAR_TAIL)
     r = (1 / far) ** 2
     series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r))))
-    value = jnp.where(is_far, series * (-1 / far), 0.5 * jax.lax.erfc(-near * 0.5**0.5))
-    return jnp.log(value) - jnp.where(is_far, 0.5 * far**2 + _LOG_ROOT_TWO_PI, 0.0)
+    value = once(jnp.where(is_far, series * (-1 / far), 0.5 * jax.lax.erfc(-near * 0.5**0.5)))
+    log_density = -0.5 * z**2 - LOG_ROOT_TWO_PI
+    slope = jnp.where(is_far, 1.0, jnp.exp(log_density)) / value
+    return once((jnp.log(value) + jnp.where(is_far, log_density, 0.0), slope))
+
+
+@_lower_tail.defjvp
+def _lower_tail_change(primals: Any, tangents: Any) -> Any:
+    """JAX's own second derivatives of the branches take seconds to compile."""
+    (z,), (change,) = primals, tangents
+    value, slope = _lower_tail(z)
+    return (value, slope), (slope * change, -slope * (z + slope) * change)
 
 
 def _pulls(low: Array, high: Array, loc: Array, scale: Array) -> tuple[Array, Array, Array]:
@@ -120,15 +131,15 @@ class _Normal(Component):
         width, middle = jnp.where(is_narrow, high - low, 1.0), jnp.where(is_narrow, (a + b) / 2, 0)
         bend = (middle**2 - 1) * jnp.where(is_narrow, b - a, 0.0) ** 2 / 24
         narrow = jnp.log(width) - 0.5 * middle**2 + bend
-        below, upto = _log_below(jnp.stack([jnp.where(is_narrow, b - 1, a), b]))
-        wide = upto + jnp.log((1 - jnp.exp(below - upto)) * self.scale) + _LOG_ROOT_TWO_PI
+        below, upto = _lower_tail(jnp.stack([jnp.where(is_narrow, b - 1, a), b]))[0]
+        wide = upto + jnp.log((1 - jnp.exp(below - upto)) * self.scale) + LOG_ROOT_TWO_PI
         return jnp.where(self.is_empty, -jnp.inf, jnp.where(is_narrow, narrow, wide))
 
     def draw(self, share: Array, part: Array, partition: Array) -> Array:
         low, high = self.ends(part, partition)
         loc, scale = pick(self.loc, partition), pick(self.scale, partition)
         a, b, side = _pulls(low, high, loc, scale)
-        below, upto = _log_below(jnp.stack([a, b]))
+        below, upto = _lower_tail(jnp.stack([a, b]))[0]
         goal = upto + jnp.log(share + (1 - share) * jnp.exp(below - upto))
         far = b
         for _ in range(3):  # Far out, the tail is the density over |z| + 1 / |z|.

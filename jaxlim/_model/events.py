@@ -20,9 +20,10 @@ from jaxlim._model.event_lists import (
     prepare_events,
     size_class,
 )
-from jaxlim._model.poisson_terms import saturated
+from jaxlim._model.poisson_terms import reciprocal, saturated
 from jaxlim._model.samplers import sample_poisson
 from jaxlim._numerics.logarithm import log
+from jaxlim._numerics.vectors import once
 
 _CHUNK = 8192  # Events whose intermediate values are held at once.
 _LARGEST_LOG = 1e8  # Beyond this, a shape and its integral cancel to too few digits.
@@ -33,7 +34,7 @@ def _log(x: Array) -> Array:
     return log(x)
 
 
-_log.defjvps(lambda change, _, x: change * (1 / x))
+_log.defjvps(lambda change, _, x: change * reciprocal(x))
 
 
 class Events(Distribution):
@@ -112,10 +113,10 @@ class Events(Distribution):
     def cost(self, x: Numeric, barrier: Numeric) -> Array:
         x = jnp.asarray(x)
         x = padded(x, len(x) + -len(x) % _CHUNK if len(x) > _CHUNK else max(len(x), 1), 0)
-        values, partition, is_event, possible = self._rows(x)
+        values, partition, is_event, possible = once(self._rows(x))
         number = is_event.sum().astype(float)
         components = self._components()
-        norms = [_log_norm(each.log_masses()) for each in components]
+        norms = once([_log_norm(each.log_masses()) for each in components])
 
         def log_rate(value: Array, partition: Array, is_event: Array) -> Array:
             pairs = zip(components, norms, strict=True)

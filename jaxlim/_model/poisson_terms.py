@@ -11,6 +11,15 @@ from jaxlim._arrays import Numeric
 from jaxlim._numerics.logarithm import log
 
 
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """Its derivative never forms ``1 / x**2``, which overflows for a rate below 1e-154."""
+    return 1 / x
+
+
+reciprocal.defjvps(lambda change, value, _: -(value * change) * value)
+
+
 def _ratio(count: Numeric, rate: Numeric) -> Array:
     return jnp.where(count == 0, 1.0, jnp.divide(rate, count))
 
@@ -28,7 +37,7 @@ def _half_deviance_change(primals: Any, tangents: Any) -> tuple[Array, Array]:
     value = half_deviance(count, rate)
     changes = []
     if not isinstance(rate_change, SymbolicZero):
-        changes.append((1 - count * (1 / jnp.where(count == 0, 1.0, rate))) * rate_change)
+        changes.append((1 - count * reciprocal(jnp.where(count == 0, 1.0, rate))) * rate_change)
     if not isinstance(count_change, SymbolicZero):
         changes.append(-jnp.log(_ratio(count, rate)) * count_change)
     return value, jnp.broadcast_to(sum(changes[1:], changes[0]), value.shape)

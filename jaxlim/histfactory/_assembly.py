@@ -17,7 +17,7 @@ from jaxlim.histfactory._likelihood import (
     WorkspaceModel,
 )
 from jaxlim.histfactory._parameters import Group
-from jaxlim.histfactory._samples import Channel
+from jaxlim.histfactory._samples import Channel, bins_of
 from jaxlim.histfactory._schema import fault
 
 LARGEST_TABLE = 200_000_000  # Numbers.
@@ -66,8 +66,8 @@ def tables_and_data(
 ) -> tuple[Tables, dict[str, np.ndarray]]:
     place, one = {element: i for i, element in enumerate(order)}, len(order)
     samples = [sample for channel in channels for sample in channel.samples]
-    edges = np.cumsum([0, *(len(channel.observed) for channel in channels)])
-    depth, bins = max(len(channel.samples) for channel in channels), int(edges[-1])
+    counts = np.concatenate([channel.observed for channel in channels])
+    depth, bins = max(len(channel.samples) for channel in channels), len(counts)
 
     def rows_of(kind: str) -> tuple[dict[str, int], np.ndarray]:
         names = sorted(set().union(*(getattr(sample, kind).positions for sample in samples)))
@@ -83,21 +83,21 @@ def tables_and_data(
         raise ValueError(f"a sample has {most} factors; the limit is {MOST_FACTORS}")
     nominal, factors = _zeros(depth, bins), _zeros(most, depth, bins).astype(np.int32) + one
     column = 0
-    for channel, start, stop in zip(channels, edges, edges[1:], strict=False):
+    for channel, span in zip(channels, bins_of(channels).values(), strict=True):
         for s, sample in enumerate(channel.samples):
-            nominal[s, start:stop] = sample.nominal
+            nominal[s, span] = sample.nominal
             rows = [shape_rows[name] for name in sample.histosys.positions]
-            shifts[rows, :, s, start:stop] = sample.histosys.values - sample.nominal
+            shifts[rows, :, s, span] = sample.histosys.values - sample.nominal
             rows = [norm_rows[name] for name in sample.normsys.positions]
             logs[rows, :, column] = np.log(sample.normsys.values[..., 0])
             if rows:
-                factors[-1, s, start:stop] = one + 1 + column
+                factors[-1, s, span] = one + 1 + column
             for k, (_, name, _, _) in enumerate(sample.factors):
                 first = groups[name].offsets.get(channel.name, 0)
-                size = stop - start if groups[name].is_binned else 1
-                factors[k, s, start:stop] = [place[name, first + i] for i in range(size)]
+                size = len(channel.observed) if groups[name].is_binned else 1
+                factors[k, s, span] = [place[name, first + i] for i in range(size)]
             column += 1
-        empty = ~(nominal[:, start:stop].any(axis=0) | shifts[..., start:stop].any(axis=(0, 1, 2)))
+        empty = ~(nominal[:, span].any(axis=0) | shifts[..., span].any(axis=(0, 1, 2)))
         for i in np.flatnonzero(empty & (channel.observed > 0)):
             raise fault(
                 f"{channel.observation_path}/{i}",
@@ -129,7 +129,6 @@ def tables_and_data(
         poisson=poisson,
         scales=scales,
     )
-    counts = np.concatenate([channel.observed for channel in channels])
     data = {COUNTS: counts, GAUSSIAN: measured, POISSON: counted}
     return tables, {key: values for key, values in data.items() if values.size}
 

@@ -122,6 +122,8 @@ def label_of(source: Source, kind: str) -> str:
     """What errors call the document."""
     if isinstance(source, dict | list):
         return f"the {kind}"
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"the {kind} must be a path or a parsed document, not {source!r:.60}")
     return "standard input" if source == "-" else os.fspath(source)
 
 

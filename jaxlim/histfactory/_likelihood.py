@@ -152,6 +152,7 @@ class WorkspaceModel(Model):
     """Does not split the flat vector by name, which would be work to compile for each name."""
 
     has_mirrors = True  # One-sided systematics give the only other maxima that have been seen.
+    is_smooth = True  # Its kinks are rounded.
 
     def distributions(self, x: Vector) -> dict[str, Distribution]:
         if not isinstance(self.function, Function):  # A method has wrapped it.

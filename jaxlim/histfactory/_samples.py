@@ -38,6 +38,12 @@ class Channel(NamedTuple):
     observation_path: str
 
 
+def bins_of(channels: list[Channel]) -> dict[str, slice]:
+    """Each channel's place among all bins."""
+    edges = np.cumsum([0, *(len(channel.observed) for channel in channels)]).tolist()
+    return {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)}
+
+
 def parse_sample(document: Any, path: str) -> Sample:
     sample = checked(SampleForm, document, path)
     modifiers, bins = sample["modifiers"], len(sample["data"])

@@ -8,6 +8,7 @@ import numpy as np
 from jaxlim import cls
 from jaxlim._inference.calls import as_level
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
+from jaxlim._options import checks_options
 from jaxlim._results.status import Status
 from jaxlim._run.progress import reporting
 from jaxlim._run.tasks import run_spans
@@ -54,6 +55,7 @@ def _numbers(
         return np.concatenate(list(run_spans(some, len(patches), _PATCHES_PER_TASK)))
 
 
+@checks_options
 def scan(
     path: Source,
     patchset: Source | None = None,

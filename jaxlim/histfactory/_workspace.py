@@ -11,12 +11,13 @@ import numpy as np
 from jaxlim._inference.calls import check_option
 from jaxlim._model.model import Model
 from jaxlim._model.parameter import unknown_name
+from jaxlim._options import checks_options
 from jaxlim.histfactory._assembly import assemble, merged_arguments, named_arguments
 from jaxlim.histfactory._files import Source, label_of, read
 from jaxlim.histfactory._likelihood import HISTOSYS_CODES, NORMSYS_CODES
 from jaxlim.histfactory._parameters import parameter_groups
 from jaxlim.histfactory._patching import Patch, choose, patched, patches_for
-from jaxlim.histfactory._samples import Sample, parse_channels, parse_sample
+from jaxlim.histfactory._samples import Sample, bins_of, parse_channels, parse_sample
 from jaxlim.histfactory._schema import WorkspaceForm, by_name, checked
 
 
@@ -99,12 +100,11 @@ class Background:
         groups, poi = parameter_groups(channels, config, f"{path}/config", self._poi)
         arguments = named_arguments(groups) if named or not poi else merged_arguments(groups, poi)
         model, data = assemble(channels, groups, arguments, self._codes)
-        edges = np.cumsum([0, *(len(channel.observed) for channel in channels)]).tolist()
         return Workspace(
             model,
             data,
             poi + "[0]" * bool(poi and groups[poi].is_binned),
-            {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)},
+            bins_of(channels),
             "+".join(patch.name for patch in patches if patch.name),
             {label: value for patch in patches for label, value in patch.values},
             arguments,
@@ -121,6 +121,7 @@ def _as_patches(patch: Any, background: Any) -> list[Patch]:
     return [Patch(label_of(patch, "patch"), read(patch, "patch"))]
 
 
+@checks_options
 def load(
     path: Source,
     patch: Any = None,
@@ -159,6 +160,7 @@ def load(
     return background.workspace(applied, named)
 
 
+@checks_options
 def patches(
     path: Source,
     patchset: Source | None = None,

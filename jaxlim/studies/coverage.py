@@ -64,7 +64,7 @@ def coverage(
     [0.973 0.928 0.904]
     """
     choose_strategy(model, "global", None)
-    if is_traced(model, cl := as_level(cl)):
+    if is_traced(model, truth, against, cl := as_level(cl)):
         raise TypeError("coverage cannot run under a JAX transformation; it takes arrays")
     is_region = not isinstance(poi, str)
     held = Request.checked(model, poi, None).held if is_region else (model.layout.index(str(poi)),)

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlim._arrays import as_float, namespace, take, to_host
+from jaxlim._arrays import take, to_host
 from jaxlim._inference.fitter import Fitter
 from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.ensemble import data_count
 from jaxlim._neyman.memory import Memory
-from jaxlim._results.interval import Interval
 from jaxlim._results.region import Region
 from jaxlim._results.status import Status
 from jaxlim._run.lanes import map_lanes
@@ -19,6 +18,7 @@ from jaxlim._run.progress import counting
 from jaxlim.studies._coverage.calls import Call, as_batch, one_of
 from jaxlim.studies._coverage.groups import Study
 from jaxlim.studies._coverage.judge import Judge, Table, Verdicts
+from jaxlim.studies._own_methods import as_interval
 
 QUANTITIES = ("empty", "mean_length", "mean_lower", "mean_upper")  # The estimates follow them.
 _FEWEST_FOR_BATCH = 200  # Fewer data sets do not repay a compilation.
@@ -34,18 +34,10 @@ class _Ends(NamedTuple):
 
     @classmethod
     def of(cls, answer: Any) -> "_Ends":
-        """Two bare ends are empty if they are in the wrong order, and failed if one is NaN."""
-        if isinstance(answer, Interval):
-            return cls(answer.pieces, answer.ok, answer.estimate)
         if isinstance(answer, Region):
             raise TypeError("the method gives a region, so poi must be a tuple of names")
-        if not hasattr(answer, "__len__") or not getattr(answer, "ndim", 1) or len(answer) != 2:
-            raise TypeError(f"the method must return a jl.Interval or two ends, not {answer!r}")
-        low, high = (as_float(end, "an end that the method returns") for end in answer)
-        xp = namespace(low, high)
-        ends = xp.stack(xp.broadcast_arrays(low, high), axis=-1)[..., None, :]
-        pieces = xp.where(ends[..., :1] <= ends[..., 1:], ends, xp.nan)
-        return cls(pieces, ~xp.isnan(low) & ~xp.isnan(high), xp.full(ends.shape[:-2], xp.nan))
+        interval = as_interval(answer, "", np.nan)
+        return cls(interval.pieces, interval.ok, interval.estimate)
 
     @classmethod
     def joined(cls, parts: list["_Ends"]) -> "_Ends":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxlim._arrays import as_float, is_traced, require, to_host
+from jaxlim._arrays import as_float, require, to_host
 from jaxlim._inference.calls import fitter_for, is_allowed
 from jaxlim._inference.fitter import Fitter
 from jaxlim._inference.problem import Problem
@@ -41,8 +41,6 @@ def as_grid(model: Model, given: Mapping[str, Any], wanted: tuple[int, ...], wha
         problem = "has no value for" if odd[0] in wanted else "cannot give a value for"
         raise ValueError(f"{what} {problem} {layout.names[odd[0]]!r}")
     arrays = {name: as_float(value, f"{what}[{name!r}]") for name, value in given.items()}
-    if is_traced(arrays):
-        raise TypeError("coverage cannot run under a JAX transformation; it takes arrays")
     outer = {name: a.shape[: a.ndim - len(own[name])] for name, a in arrays.items()}
     for name, array in arrays.items():
         if array.shape != outer[name] + own[name]:
