@@ -22,8 +22,9 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("pattern", nargs="?", default="", type=re.compile, help="searched for in 'INPUT: CALL'")
+    add("--all", action="store_true", help="also the slowest rows, such as toys of large models")
     add("--alone", action="store_true", help="give each row a new process")
-    add("--cap", type=float, default=20, metavar="SECONDS", help="for one call (default: 20)")
+    add("--cap", type=float, default=25, metavar="SECONDS", help="for one call (default: 25)")
     add("--no-peers", dest="peers", action="store_const", const=[], default=launch.NAMES)
     return parser.parse_args()
 
@@ -31,6 +32,7 @@ def parse() -> argparse.Namespace:
 def main() -> int:
     args = parse()
     cells = [cell for cell in groups.all_cells() if args.pattern.search(cell.label)]
+    cells = [cell for cell in cells if args.all or not cell.is_extra]
     if not cells:
         sys.exit(f"no row matches {args.pattern.pattern!r}")
     grouped = itertools.groupby(cells, lambda cell: cell.label if args.alone else cell.group)

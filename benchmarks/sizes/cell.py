@@ -23,6 +23,7 @@ class Cell(NamedTuple):
     name: str
     prepare: Callable[[int], Callable[[], Any]]
     rival: Rival | None = None
+    is_extra: bool = False  # Then it runs only on request.
     is_process: bool = False  # Then the result has the peak of its memory, as ``mebibytes``.
 
     @property

@@ -112,7 +112,7 @@ class Unbinned(Experiment):
 LADDERS = {
     "nuisances": (lambda size: Templates(20, int(size)), (1, 10, 100)),
     "bins": (lambda size: Templates(int(size), 2), (1, 100, 10_000)),
-    "events": (Unbinned, (10, 1e3, 1e5, 1e6)),
+    "events": (Unbinned, (10, 1e4, 1e6)),
     "count": (Count, (0, 10, 1e3, 1e6, 1e9)),
     "on-off": (OnOff, (0, 10, 1e3, 1e6, 1e9)),
 }

@@ -16,31 +16,52 @@ from benchmarks.timing import Arrays
 TOYS = 200
 BATCH = 1000
 
+_BATCH = f"batch of {BATCH:,} profiles"
+_TOYS = f"unified.pvalue, {TOYS} toys"
+
+
+def _of_s(method: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    return lambda model, data, truth: method(model, data, "s", cl=CL, **options)
+
+
 _METHODS: dict[str, Callable[..., Any]] = {
+    "fit, local": lambda model, data, truth: jl.fit(model, data, search="local"),
+    "profile.interval, local": _of_s(jl.profile.interval, search="local"),
     "fit": lambda model, data, truth: jl.fit(model, data),
-    "profile": lambda model, data, truth: jl.profile.interval(model, data, "s", cl=CL),
-    "cls asymptotic": lambda model, data, truth: jl.cls.interval(
-        model, data, "s", cl=CL, asymptotic=True
-    ),
-    "bayesian": lambda model, data, truth: jl.bayesian.interval(model, data, "s", cl=CL),
-    f"unified p, {TOYS} toys": lambda model, data, truth: jl.unified.pvalue(
-        model, data, {"s": truth["s"]}, toys=TOYS
-    ),
-    "unified": lambda model, data, truth: jl.unified.interval(model, data, "s", cl=CL),
-    "classical": lambda model, data, truth: jl.classical.interval(model, data, "s", cl=CL),
-    "cls": lambda model, data, truth: jl.cls.interval(model, data, "s", cl=CL),
+    "profile.interval": _of_s(jl.profile.interval),
+    "cls.interval, asymptotic": _of_s(jl.cls.interval, asymptotic=True),
+    _TOYS: lambda model, data, truth: jl.unified.pvalue(model, data, {"s": truth["s"]}, toys=TOYS),
+    "unified.interval": _of_s(jl.unified.interval),
+    "classical.interval": _of_s(jl.classical.interval),
     "coverage": lambda model, data, truth: jl.coverage(
         jl.profile.interval, model, truth, "s", cl=CL
     ),
+    "bayesian.interval": _of_s(jl.bayesian.interval),
+    "cls.interval": _of_s(jl.cls.interval),
 }
-_BATCH = f"batch of {BATCH:,}"
-_PEERS = {  # By method and ladder: the peer, its task, and the tolerance in errors of the signal.
-    **{("fit", ladder): ("iminuit", "sized_fit", 0.02) for ladder in LADDERS},
-    **{("profile", ladder): ("iminuit", "sized_interval", 0.02) for ladder in LADDERS},
-    ("cls asymptotic", "nuisances"): ("pyhf", "sized_limit", 0.02),
-    ("cls asymptotic", "bins"): ("pyhf", "sized_limit", 0.02),
-    ("bayesian", "count"): ("astropy", "sized_shortest", 1e-3),
-    ("classical", "count"): ("astropy", "sized_central", 1e-3),
+# The sizes from which a call would only spend its cap, or adds nothing to its neighbours.
+_EXTRA_FROM = {
+    "fit": {"events": 1e6},
+    "profile.interval": {"events": 1e6},
+    _TOYS: {"bins": 1e4, "events": 1e4},
+    "unified.interval": {"nuisances": 100, "bins": 1e4, "events": 1e4},
+    "classical.interval": {"nuisances": 100, "bins": 1e4, "events": 1e4},
+    "coverage": {"nuisances": 100, "bins": 1e4, "events": 1e4},
+    "bayesian.interval": {"events": 1e6},
+    "cls.interval": {"nuisances": 10, "bins": 100, "events": 10},
+    _BATCH: {"nuisances": 10, "bins": 1, "count": 10},
+}
+_PEERS = {  # By call and ladder: the peer, its task, and the tolerance in errors of the signal.
+    **{
+        (name + search, ladder): ("iminuit", task, 0.02)
+        for name, task in (("fit", "sized_fit"), ("profile.interval", "sized_interval"))
+        for search in ("", ", local")
+        for ladder in LADDERS
+    },
+    ("cls.interval, asymptotic", "nuisances"): ("pyhf", "sized_limit", 0.02),
+    ("cls.interval, asymptotic", "bins"): ("pyhf", "sized_limit", 0.02),
+    ("bayesian.interval", "count"): ("astropy", "sized_shortest", 1e-3),
+    ("classical.interval", "count"): ("astropy", "sized_central", 1e-3),
 }
 
 
@@ -83,9 +104,15 @@ def cells() -> Iterator[Cell]:
         for size in sizes:
             label = f"{ladder} {size:,.0f}"
             # A count's size changes no shape, so one process serves its whole ladder.
-            group = ladder if ladder in ("count", "on-off") else label
-            for name in _METHODS:
-                prepare = functools.partial(_prepare, name, ladder, size)
-                yield Cell(group, label, name, prepare, _rival(name, ladder, size))
-            if ladder not in ("events", "count"):
-                yield Cell(group, label, _BATCH, functools.partial(_prepare_batch, ladder, size))
+            is_counting = ladder in ("count", "on-off")
+            group = ladder if is_counting else label
+            calls = {name: functools.partial(_prepare, name) for name in _METHODS}
+            for name, prepare in (calls | {_BATCH: _prepare_batch}).items():
+                # A count's likelihood is convex, and the batch's lists would differ in length.
+                if (is_counting and "local" in name) or (ladder, name) == ("events", _BATCH):
+                    continue
+                yield Cell(
+                    *(group, label, name, functools.partial(prepare, ladder, size)),
+                    _rival(name, ladder, size),
+                    is_extra=size >= _EXTRA_FROM.get(name, {}).get(ladder, np.inf),
+                )

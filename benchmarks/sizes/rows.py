@@ -13,7 +13,7 @@ HEADER = (
     "| Input | Call | First | Compiling | Warm | Peak MiB | Peer, warm | Ratio | Notes |\n"
     "|---|---|--:|--:|--:|--:|---|--:|---|"
 )
-_PEER_CALLS = 3  # A first one, and at most two warm ones.
+_PEER_CALLS = {"iminuit": 6}  # The others are slow, and get a first call and a warm one.
 
 
 def _time(seconds: float) -> str:
@@ -45,7 +45,7 @@ class Row:
 
 
 def _compare(row: Row, rival: Rival, results: list[Any], peers: Peers) -> None:
-    cases = [rival.case(seed) for seed in range(min(max(len(results), 2), _PEER_CALLS))]
+    cases = [rival.case(seed) for seed in range(_PEER_CALLS.get(rival.peer, 2))]
     if not (theirs := peers.run(rival.peer, rival.task, cases)):
         if peers.failures:
             row.fail(f"{rival.peer} BROKE: {peers.failures.pop().splitlines()[-1]}")

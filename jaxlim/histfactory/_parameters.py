@@ -10,6 +10,7 @@ from jaxlim.histfactory._samples import Channel
 from jaxlim.histfactory._schema import by_name, fault, require_length
 
 _INTERPOLATED = "histosys or normsys"
+_ROUND = 4
 _GAMMA = (1e-10, 10.0)
 _DEFAULT_BOUNDS = {
     _INTERPOLATED: (-5.0, 5.0),
@@ -113,6 +114,21 @@ def _configure(group: Group, setting: dict[str, Any], path: str) -> None:
                 f"{path}/inits/{i}", f"{group.inits[i]:g} is outside the bounds {low:g} to {high:g}"
             )
         group.fixed[i] |= low == high
+
+
+def spare_groups(groups: dict[str, Group]) -> dict[str, Group]:
+    """Constrained parameters without an effect, which round up the number of each kind.
+
+    Patches that differ by a modifier or two then share their compiled code.
+    """
+    spare, unused = {}, max(groups, key=len)
+    for kind, key in ("staterror", "sigmas"), ("shapesys", "factors"):
+        count = sum(len(getattr(group, key)) for group in groups.values())
+        if count > 2 * _ROUND and (size := -count % _ROUND):
+            group = spare[f"{unused} {kind}"] = Group(kind, "", auxdata=[1.0] * size)
+            group.extend([False] * size)
+            setattr(group, key, [1.0] * size)
+    return spare
 
 
 def parameter_groups(

@@ -36,7 +36,8 @@ def _numbers(
     options |= {"progress": False, "executor": None, "checkpoint": None}
 
     def row(patch: Patch) -> np.ndarray:
-        workspace = background.workspace([patch], named=False)
+        # Spare parameters would change the toys of a seed.
+        workspace = background.workspace([patch], named=False, spare=options["asymptotic"])
         model, data, poi = workspace.model, workspace.data, workspace.tested()
         numbers, status = [], Status.OK
         if value is not None:
@@ -77,7 +78,7 @@ def scan(
 
     It has the observed and five expected CLs at ``value`` of the parameter of interest, and with
     ``cl`` the upper limits. Other options are those of `load` and of `jl.cls.pvalue`. The
-    background is parsed once, and patches with as many parameters share their compiled code.
+    background is parsed once, and patches of about the same size share their compiled code.
 
     >>> table = jl.histfactory.scan("1Lbb.tar.gz")  # doctest: +SKIP
     >>> table[table.CLs_obs < 0.05][["m1", "m2"]]  # doctest: +SKIP

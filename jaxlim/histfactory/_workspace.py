@@ -15,7 +15,7 @@ from jaxlim._options import checks_options
 from jaxlim.histfactory._assembly import assemble, merged_arguments, named_arguments
 from jaxlim.histfactory._files import Source, label_of, read
 from jaxlim.histfactory._likelihood import HISTOSYS_CODES, NORMSYS_CODES
-from jaxlim.histfactory._parameters import parameter_groups
+from jaxlim.histfactory._parameters import parameter_groups, spare_groups
 from jaxlim.histfactory._patching import Patch, choose, patched, patches_for
 from jaxlim.histfactory._samples import Sample, bins_of, parse_channels, parse_sample
 from jaxlim.histfactory._schema import WorkspaceForm, by_name, checked
@@ -80,17 +80,21 @@ class Background:
             with contextlib.suppress(ValueError):  # It is reported later, unless a patch mends it.
                 self._samples.append((sample, parse_sample(sample, "")))
 
-    def workspace(self, patches: Sequence[Patch], named: bool = True) -> Workspace:
+    def workspace(
+        self, patches: Sequence[Patch], named: bool = True, spare: bool = False
+    ) -> Workspace:
         document = self.document
         for patch in patches:
             document = patched(document, patch)
         try:
-            return self._build(checked(WorkspaceForm, document), patches, named)
+            return self._build(checked(WorkspaceForm, document), patches, named, spare)
         except ValueError as error:
             applied = "".join(f" with {patch.name or patch.label}" for patch in patches)
             raise ValueError(f"{self.label}{applied}: {error}") from None
 
-    def _build(self, document: Any, patches: Sequence[Patch], named: bool) -> Workspace:
+    def _build(
+        self, document: Any, patches: Sequence[Patch], named: bool, spare: bool
+    ) -> Workspace:
         channels = parse_channels(document, {id(raw): parsed for raw, parsed in self._samples})
         positions = by_name(document["measurements"], "/measurements")
         if self._measurement is not None and self._measurement not in positions:
@@ -98,6 +102,8 @@ class Background:
         position = 0 if self._measurement is None else positions[self._measurement]
         config, path = document["measurements"][position]["config"], f"/measurements/{position}"
         groups, poi = parameter_groups(channels, config, f"{path}/config", self._poi)
+        if spare and poi:
+            groups |= spare_groups(groups)
         arguments = named_arguments(groups) if named or not poi else merged_arguments(groups, poi)
         model, data = assemble(channels, groups, arguments, self._codes)
         return Workspace(

@@ -10,16 +10,19 @@ from jaxlim._arrays import frozen, is_traced, put_last, special, take
 from jaxlim._fit import fit
 from jaxlim._inference.calls import as_level, check_option, on_host
 from jaxlim._inference.fitter import Fitter
+from jaxlim._inference.problem import Problem
 from jaxlim._inference.strategy import choose_strategy
 from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
 from jaxlim._model.model import Model
 from jaxlim._model.structure import prepare_data
 from jaxlim._neyman.submodels import data_keys, parameters_that_matter, selected
+from jaxlim._numerics.curvature import expand
 from jaxlim._numerics.objective import Box, Minimum
 from jaxlim._results.formatting import percent
 from jaxlim._results.impacts import Impacts
 from jaxlim._results.interval import Interval
 from jaxlim._results.status import NumericalWarning, Status, flag, warn_of_failures
+from jaxlim._run.lanes import map_lanes
 from jaxlim._run.progress import counting
 from jaxlim.studies._held_limits import held_ends
 
@@ -35,10 +38,28 @@ def _before_the_fit(fitter: Fitter, index: int, best: np.ndarray, errors: np.nda
         return np.zeros(len(best), bool), unknown, unknown
     auxiliary = selected(fitter, keys)
     measured = parameters_that_matter(auxiliary, best, errors) & (np.arange(len(best)) != index)
-    fixed = {name: x for name, x, m in zip(layout.names, best, measured, strict=True) if not m}
-    alone = fit(auxiliary.model._with(start=best), take(auxiliary.data, 0), fixed, search="local")
-    values, widths = (_flat(fitter.model, each) for each in (alone.params, alone.errors))
+    values = np.where(measured, fitter.model.start, best)
+    widths = _widths_at_maximum(auxiliary, values, measured) if fitter.model.unimodal else None
+    if widths is None:
+        fixed = {name: x for name, x, m in zip(layout.names, best, measured, strict=True) if not m}
+        model, data = auxiliary.model._with(start=best), take(auxiliary.data, 0)
+        alone = fit(model, data, fixed, search="local")
+        values, widths = (_flat(model, each) for each in (alone.params, alone.errors))
     return measured, np.where(measured, values, np.nan), np.where(measured, widths, np.nan)
+
+
+def _widths_at_maximum(fitter: Fitter, point: np.ndarray, free: np.ndarray) -> np.ndarray | None:
+    """None unless the point is one. A workspace starts there, which saves compiling a fit."""
+    problem = Problem(fitter.model, take(fitter.data, 0))
+    _, slope, hessian = take(map_lanes(expand, problem, point[None], 1), 0)
+    slope, hessian = np.where(free, slope, 0), np.where(free[:, None] & free, hessian, 0)
+    with np.errstate(all="ignore"):
+        unit = np.where(free, np.diag(hessian), 1) ** -0.5
+        scaled = hessian * unit * unit[:, None] + np.diag(~free)
+        is_level = (abs(slope * unit) < 1e-10).all() and np.isfinite(scaled).all()
+    if not is_level or np.linalg.eigvalsh(scaled)[0] < 1e-6:
+        return None
+    return unit * np.sqrt(np.diag(np.linalg.inv(scaled)))
 
 
 def _flat(model: Model, values: Mapping[str, Any]) -> np.ndarray:
@@ -134,7 +155,8 @@ def impacts(
         found = fit(model, data, search=search, solver=solver)
         best, errors = _flat(model, found.params), _flat(model, found.errors)
         # Where the curvature gives no error, the move that costs about as much stands in.
-        errors = np.where(errors > 0, errors, fitter.units_and_slopes(best[None])[0][0])
+        if not (errors > 0).all():
+            errors = np.where(errors > 0, errors, fitter.units_and_slopes(best[None])[0][0])
         measured, centres, widths = _before_the_fit(fitter, index, best, errors)
         if chosen is None:
             chosen = measured if measured.any() else np.arange(size) != index
