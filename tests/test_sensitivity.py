@@ -90,6 +90,26 @@ def test_power_constrained_limits():
     assert_allclose(found.constrain(plain, power=0.5).upper, [Z, Z, Z + 1], atol=1e-4)
     with pytest.raises(ValueError, match="level differs"):
         found.constrain(plain._with(cl=plain.cl - 0.05))
+    with pytest.raises(ValueError, match="own method and options"):
+        found.constrain(jl.classical.interval(model, {"x": 1.0}, "mu", cl=0.95))
+    from_toys = jl.classical.interval(model, {"x": -1.0}, "mu", toys=2000, **options)
+    assert found.constrain(from_toys).upper == pytest.approx(Z - 1, abs=0.15)
+
+
+def test_a_method_may_return_two_ends():
+    def own(model, data, poi, *, cl):
+        return 1, data["n"] * model.constants["b"]  # Empty for a count of 0.
+
+    def study(b):
+        return jl.sensitivity(own, jl.models.poisson(b), {"s": 0}, "s", cl=0.9)
+
+    found = study(3.0)
+    assert (found.mean, found.empty_rate) == pytest.approx((9, np.exp(-3)), rel=1e-5)
+    assert jax.grad(lambda b: study(b).mean)(3.0) == pytest.approx(6, rel=1e-4)
+    assert (
+        jl.compare(jl.models.poisson(3), {"n": 2}, "s", cl=0.9, methods={"own": own})["own"].upper
+        == 6
+    )
 
 
 def test_gradient_of_a_unified_sensitivity():
