@@ -168,3 +168,15 @@ def test_a_fit_that_exceeds_its_patience_is_left_running():
     assert fits.state.tolist() == [CONVERGED, RUNNING]
     rest = fitter._replace(patience=np.inf).local_fits(fits.x, ON_OFF.box)
     np.testing.assert_allclose(rest.x, [[5, 1], [600, 0]], atol=1e-6)
+
+
+def test_a_maximum_on_a_kink_is_found_also_under_jit_and_has_no_gradient():
+    model = jl.Model(lambda m: {"x": jl.Custom(lambda x: -jnp.abs(x - m))}, m=jl.Parameter())
+    x = np.array([0.3, 7.0, -2.0, 2.5, 4.0])
+
+    def median(x):
+        return jl.fit(model, {"x": x}, search="local").params["m"]
+
+    value, slope = jax.jit(jax.value_and_grad(median))(x)
+    assert value == pytest.approx(2.5, abs=1e-8)
+    assert np.isnan(slope).all()

@@ -23,7 +23,7 @@ from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.ratios import moving_minimum
 from jaxlim._inference.strategy import Strategy
 from jaxlim._numerics.implicit import implicit_minimum, implicit_root
-from jaxlim._numerics.objective import UNCONVERGED, Minimum, evaluate
+from jaxlim._numerics.objective import UNCONVERGED, Box, Minimum, evaluate
 from jaxlim._numerics.roots import find_crossings
 from jaxlim._results.cls import CLsLimit
 from jaxlim._results.status import Status, flag
@@ -191,11 +191,12 @@ def _residual(options: Options, inputs: Any, ends: Numeric) -> Numeric:
         problem, box = problems[which], problems[which].model.box
         top = implicit_minimum(problem, box, tops[which])
 
-        def rise(value: Numeric, x: Numeric) -> Numeric:
-            here = implicit_minimum(problem, box.holding(options.poi, value), x)
+        def rise(value: Numeric, x: Numeric, is_fit: Numeric) -> Numeric:
+            bounds = select(is_fit > 0, box, Box(x, x))
+            here = implicit_minimum(problem, bounds.holding(options.poi, value), x)
             return (evaluate(problem, here) - evaluate(problem, top)) * (value > top[options.poi])
 
-        return root_of(2 * jax.vmap(rise)(ends[rows], fits[rows, abs(which)]))
+        return root_of(2 * jax.vmap(rise)(ends[rows], fits[rows, abs(which)], is_root[rows]))
 
     own, expected = np.s_[:-_BANDS], np.s_[-_BANDS:]
     excess = _excess(Roots(roots(0, own), roots(1, own), roots(-1, expected)), alpha, options)

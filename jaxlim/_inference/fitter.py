@@ -180,7 +180,9 @@ class Fitter(NamedTuple):
                 rows = np.nonzero(failed)
                 data = {k: v if len(v) == 1 else v[rows[0]] for k, v in self.data.items()}
                 bounds = Box(*(np.broadcast_to(bound, fits.x.shape)[rows] for bound in box))
-                flow = HOST._replace(map=functools.partial(map_lanes, lanes=_RETRIED_AT_ONCE[solver]))
+                flow = HOST._replace(
+                    map=functools.partial(map_lanes, lanes=_RETRIED_AT_ONCE[solver])
+                )
                 some = self._replace(data=data, flow=flow)._solved(solver, fits.x[rows], bounds)
                 new = take(some, failed.cumsum().reshape(failed.shape) - 1)
             else:
@@ -265,10 +267,13 @@ class Fitter(NamedTuple):
         A flat direction keeps its first value, and a vast one would leave no digits for the rest.
         """
         xp, start = self.flow.xp, self.model.start
-        origin = xp.where(xp.isfinite(box.upper - box.lower), start, 0.0)
-        points = xp.clip(xp.stack([start, origin]), *box)
-        own, other = self.few_costs(points[None])[0]
-        return xp.where((own > _ABSURD_COST) & (other < 1e-3 * own), origin, start)
+        is_open = xp.isinf(xp.stack(box))
+        points = xp.where(xp.stack([0 * start > 0, is_open.all(0), is_open.any(0)]), 0.0, start)
+        costs = self.few_costs(xp.clip(points, *box)[None])[0]
+        best = xp.argmin(xp.where(xp.isnan(costs), xp.inf, costs))
+        return xp.where(
+            (costs[0] > _ABSURD_COST) & (costs[best] < 1e-3 * costs[0]), points[best], start
+        )
 
     def peak(self, box: Box, held: tuple[int, ...] = (), start: Numeric | None = None) -> Peak:
         """The best fit of a single data set, by the full search."""

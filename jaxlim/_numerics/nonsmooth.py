@@ -1,8 +1,8 @@
 """A minimiser for costs with kinks: BFGS with a weak Wolfe line search.
 
 Its metric collapses across each kink and so follows it (Lewis and Overton, Mathematical
-Programming 141, 2013). No slope vanishes at such a minimum, so one is accepted only when two
-descents from different starts end at the same cost.
+Programming 141, 2013). No slope vanishes at such a minimum, so one is accepted only when a
+descent from nearby ends at the same cost.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxlim._arrays import Numeric, select
 from jaxlim._numerics.curvature import diagonal_units, slope_of
+from jaxlim._numerics.newton import noise_in
 from jaxlim._numerics.objective import (
     CONVERGED,
     INVALID_START,
@@ -22,6 +23,7 @@ from jaxlim._numerics.objective import (
     Box,
     Minimum,
     Objective,
+    evaluate,
 )
 from jaxlim._numerics.vectors import Vector, join, split
 
@@ -77,7 +79,9 @@ def _descend(objective: Objective, origin: Array, unit: Array, box: Box, nudge: 
     def goes_on(state: _Descent) -> Array:
         slope = state.gradient @ state.root
         at_stake = (state.too_long - state.too_short).clip(max=state.share) * (slope @ slope)
-        useful = (at_stake > 1e-14) & (state.evaluations < _EVALUATIONS_PER_PARAMETER * size)
+        useful = (at_stake > noise_in(state.cost)) & (
+            state.evaluations < _EVALUATIONS_PER_PARAMETER * size
+        )
         return useful | (state.evaluations == 0)
 
     zero, infinity = jnp.float64(0), jnp.float64(jnp.inf)
@@ -98,7 +102,7 @@ def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) 
         nudge = _NUDGE * 0.5**number * jnp.sin((number + 1) * np.arange(2.0, 2 + len(unit)) ** 1.5)
         is_outside = jnp.clip(aim := best.x + unit * nudge, *box) != aim
         found = _descend(objective, best.x, unit, box, jnp.where(is_outside, -nudge, nudge))
-        agrees = abs(found.cost - best.cost) < tolerance
+        agrees = abs(found.cost - best.cost) < tolerance + 100 * noise_in(found.cost)
         x, cost, _ = select(found.cost < best.cost, found, best)
         failure = jnp.where(cost < jnp.inf, UNCONVERGED, INVALID_START)
         state = jnp.where(
@@ -106,6 +110,7 @@ def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) 
         )
         return Minimum(x, cost, state.astype(jnp.int64)), number + 1
 
-    first = Minimum(jnp.clip(join(start), *box), jnp.float64(jnp.inf), jnp.int64(RUNNING))
+    x = jnp.clip(join(start), *box)
+    first = Minimum(x, jnp.fmin(evaluate(objective, x), jnp.inf), jnp.int64(RUNNING))
     best, _ = jax.lax.while_loop(lambda s: s[0].state == RUNNING, once_more, (first, jnp.int64(0)))
     return best._replace(x=split(best.x))

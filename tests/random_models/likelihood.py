@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import zlib
 
 import jax
@@ -209,6 +210,38 @@ def verdict(kind, method, call, seed):
     return "ill-posed" if not case.is_well_posed else "right" if is_right else "flagged"
 
 
+def _minos(case, cl):
+    """MINOS's ends, or None where it reports trouble. It needs coordinates of order 1."""
+    from iminuit import Minuit
+
+    best, box = case.fitted(np.array([case.estimate]), case.data)[0], case.model.box
+    steps = np.geomspace(1e-30, 1e30, 121)
+    moved = best + steps[:, None, None] * np.eye(len(best))
+    unit = steps[(case.deviance(moved, case.data) > case.least + 1).argmax(0)]
+    minuit = Minuit(lambda u: case.deviance(best + unit * u, case.data) - case.least, 0 * best)
+    minuit.limits = np.transpose([(bound - best) / unit for bound in box])
+    minuit.errors, minuit.errordef, minuit.tol = 1, 1, 1e-3
+    if not minuit.migrad().valid or minuit.fmin.has_parameters_at_limit:
+        return None
+    ends = minuit.minos("x0", cl=cl).merrors["x0"]
+    if not ends.is_valid or ends.at_lower_limit or ends.at_upper_limit:
+        return None
+    return best[0] + unit[0] * np.array([ends.lower, ends.upper])
+
+
+@np.errstate(all="ignore")
+def against_minos(kind, seed):
+    """The seed's first case that MINOS solves, to MINOS's precision."""
+    for attempt in itertools.count():
+        case, rng = draw(kind, f"MINOS {attempt}", seed)
+        cl = rng.uniform(0.5, 0.95)
+        if case.is_well_posed and (ends := _minos(case, cl)) is not None:
+            break
+    result = direct(_interval("two-sided"), case, cl)
+    agrees = np.allclose([result.lower, result.upper], ends, 0, 0.01 * np.ptp(ends))
+    return "flagged" if not result.ok else "right" if agrees else "wrong"
+
+
 FAMILIES = {
     f"{kind}: {method}": functools.partial(verdict, kind, method, direct)
     for kind in KINDS
@@ -218,4 +251,8 @@ FAMILIES = {
     f"{kind}: {method}, batched": functools.partial(verdict, kind, method, batched)
     for method, kinds in _BATCHED.items()
     for kind in kinds
+}
+FAMILIES |= {
+    f"{kind}: MINOS": functools.partial(against_minos, kind)
+    for kind in ("on-off", "efficiency", "correlated", "shape")
 }

@@ -47,6 +47,12 @@ def on_off_background(signal, on, off, tau):
     return np.maximum(b, -signal)
 
 
+@functools.lru_cache(maxsize=64)
+def _pseudo_inverse(numbers, rows):
+    design = np.frombuffer(numbers).reshape(rows, -1)
+    return np.linalg.pinv(design, rcond=1e-12) * design.any(1)
+
+
 def least_squares(residuals, options):
     """The best coefficients for each row of residuals, by trying every active set.
 
@@ -57,7 +63,7 @@ def least_squares(residuals, options):
     held = (0 * options[0][0][0], 0)
     for chosen in itertools.product(*(o if o[0][1] == 0 else [*o, held] for o in options)):
         design, signs = (np.array(part) for part in zip(*chosen, strict=True))
-        x = residuals @ np.linalg.pinv(design, rcond=1e-12) * design.any(1)
+        x = residuals @ _pseudo_inverse(design.tobytes(), len(design))
         left = ((residuals - x @ design) ** 2).sum(1)
         better = (x * signs >= 0).all(1) & (left < best)
         best[better], found[better] = left[better], x[better]
