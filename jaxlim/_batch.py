@@ -16,7 +16,7 @@ from jaxlim._results.status import Result, warn_of_failures
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.progress import reporting
 
-_CONSTANT = np.ndarray | np.generic | numbers.Number
+_NUMERIC = jax.Array, np.ndarray, np.generic, numbers.Number  # A union would not match tracers.
 
 
 @functools.lru_cache(maxsize=64)
@@ -25,7 +25,7 @@ def _unpacking(function: Callable[..., Any]) -> Callable[[None, Any], Any]:
         with explaining("the function of jl.batch"):
             outputs = function(*arguments)
         for leaf in jax.tree.leaves(outputs):
-            if not (isinstance(leaf, jax.Array) or isinstance(leaf, _CONSTANT)):
+            if not isinstance(leaf, _NUMERIC):
                 raise TypeError(f"the function must return numbers or results, not {leaf!r}")
         return outputs
 
