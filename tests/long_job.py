@@ -11,7 +11,7 @@ import numpy as np
 import jaxlim as jl
 
 WIDTH = np.array([1.0])
-TOYS = 320_000
+TOYS = 1_280_000
 
 
 def shifted(mu):

@@ -257,7 +257,8 @@ def test_the_band_has_the_quantiles_of_a_cls_that_is_not_monotonic_in_the_statis
     wanted = on_off_exact(6, 2, 4.0)[1:]
     assert jl.cls.pvalue(model, data, {"s": 4}).expected == pytest.approx(wanted, rel=1e-6)
     test = jl.cls.pvalue(model, data, {"s": 4}, toys=20_000)
-    assert (abs(test.expected - wanted) < 4 * test.expected_error).all()
+    assert (abs(test.expected - wanted)[:-1] < 4 * test.expected_error[:-1]).all()
+    assert test.expected[-1] == 1 == pytest.approx(wanted[-1], abs=1e-15)
     exact, toys = limit(model, data), limit(model, data, toys=60_000)
     for k in (0, 1):
         below, above = (on_off_exact(6, 2, exact.expected[k] + d)[1 + k] for d in (-1e-3, 1e-3))

@@ -151,7 +151,7 @@ def test_a_cluster_listens_on_loopback_only(client):
 
 def test_workers_give_the_same_result_and_compile_once(client, unbroken, eager, drawn):
     assert same(pvalue(executor=client), unbroken)
-    assert sum(drawn) <= 8192 * threads.worker_count()
+    assert sum(drawn) <= 32_768 * threads.worker_count()
     first = on_workers(client, _COMPILED)
     assert same(pvalue(x=1.5, seed=1, executor=client), pvalue(x=1.5, seed=1))
     second = on_workers(client, _COMPILED)
@@ -265,7 +265,7 @@ def test_a_stopped_run_resumes(unbroken, environment, tmp_path, drawn, name, whe
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == -getattr(signal, name), done.stderr
     assert same(pvalue(checkpoint=tmp_path), unbroken)
-    assert sum(drawn) <= TOYS - 8000 * max(number - 4, 0)
+    assert sum(drawn) <= TOYS - 32_000 * max(number - 4, 0)
     assert sum(drawn) > 0
 
 
@@ -286,9 +286,9 @@ def test_only_damaged_chunks_are_computed_again(finished, unbroken, drawn, monke
     flipped.write_bytes(content)
     shutil.copy(last, replaced)
     monkeypatch.setattr(threads, "core_count", lambda: 5)
-    assert (same(pvalue(checkpoint=finished), unbroken), drawn) == (True, [8000] * 3)
+    assert (same(pvalue(checkpoint=finished), unbroken), drawn) == (True, [32_000] * 3)
     unfinish(finished)
-    assert (same(pvalue(checkpoint=finished), unbroken), drawn) == (True, [8000] * 3)
+    assert (same(pvalue(checkpoint=finished), unbroken), drawn) == (True, [32_000] * 3)
 
 
 def test_saved_outputs_come_back_as_they_were(tmp_path, eager):
@@ -331,7 +331,7 @@ _SAME = "jl.Normal(mu, WIDTH[0])"
         ({"model": model_of(_SAME, width=1 + 1e-12)}, "the function of model differs"),
         ({"model": model_of(_SAME, upper=9)}, "the parameter 'mu' of model differs"),
         ({"x": 2.5}, r"data\['x'\] was 2 and is now 2.5"),
-        ({"toys": 1000}, "toys was 320000 and is now 1000"),
+        ({"toys": 1000}, "toys was 1280000 and is now 1000"),
         ({"ordering": "giunti"}, "ordering was 'feldman-cousins' and is now 'giunti'"),
     ],
 )
@@ -343,7 +343,7 @@ def test_another_calls_checkpoint_is_refused(finished, change, difference):
 
 
 def test_the_same_call_in_other_words_is_accepted(finished, unbroken, drawn):
-    again = pvalue(model_of(_SAME), np.int32(2), toys=3.2e5, checkpoint=str(finished))
+    again = pvalue(model_of(_SAME), np.int32(2), toys=1.28e6, checkpoint=str(finished))
     assert (same(again, unbroken), drawn) == (True, [])
 
 

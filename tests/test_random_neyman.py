@@ -22,7 +22,7 @@ def test_random_cases(family):
 def test_a_supremum_from_toys_finds_a_rise_far_from_the_fit():
     """At the fitted background p is 15 % lower."""
     arguments, options = (ON_OFF, {"on": 40, "off": 12}, {"s": 6}), {"nuisance": "supremum"}
-    found = jl.unified.pvalue(*arguments, toys=300_000, **options)
+    found = jl.unified.pvalue(*arguments, toys=500_000, **options)
     assert found.value == pytest.approx(1.279e-7, abs=3 * found.error)
     assert found.error < 0.04 * found.value
 

@@ -27,7 +27,7 @@ CLIPPED_SHARE = 0.01  # Of 1 - cl, or of a p-value.
 _SMALLEST = 1e-290
 _SEARCH_SHARE = 1 / 3  # Of the toys.
 _MOST_SEARCH_NUMBERS = 1 << 25  # In the toys that a search stores at once.
-_RADII = {1: 12, 2: 4}  # Of a design that is tested whole, by the number of nuisance parameters.
+_FINE_RADII = 12  # Of a design that is tested whole.
 
 
 class SearchedTails(Tails):
@@ -211,14 +211,13 @@ class _Searching(Construction):
             points[region.possible] = design[: region.possible.sum()]
             return points
 
-        # Noise hides a gentle rise from a search. Where p is smooth and a fine design is
-        # affordable, the same toys test all of it, since a toy's rank is the same throughout.
-        design, is_covered = region.design({1: 4, 2: 2}.get(count, 1)), count < 3 and not moving
-        tested = for_each_value(
-            region.design(_RADII.get(count, 1)) if is_covered else design[:, :1]
-        )
-        if is_covered and len(region.owners) == region.possible.sum():
+        # Noise hides a gentle rise from a search. Where p is smooth, the same toys test a whole
+        # design, since a toy's rank is the same throughout. Only on a line is that fine enough.
+        design = region.design({1: 4, 2: 2}.get(count, 1))
+        if count < 2 and not moving and len(region.owners) == region.possible.sum():
+            tested = for_each_value(region.design(_FINE_RADII))
             return tested, toys._replace(flanks=beside(for_each_value(design)[middle])), 1.0
+        tested = for_each_value(design if count < 3 and not moving else design[:, :1])
         pool = pool_at(design)
         if count < 2 or pool.has_teeth:
             found, rounds = self._climb(region, pool, 0.0, 2)[0], 1

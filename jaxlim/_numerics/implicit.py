@@ -37,7 +37,8 @@ def _move_minimum(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[
     step = newton_step(expansion, split(held), split(jnp.ones_like(x)))
     change = forced - join(step.solve(split(slope_change)))
     if objective.has_kinks:  # On one the slope is not 0, so the equation does not hold.
-        change *= jnp.where(step.decrement > GOOD_ENOUGH, jnp.nan, 1.0)
+        cost_change = jax.jvp(evaluate, (objective, x), (objective_change, forced))[1]
+        change += jnp.where(step.decrement > GOOD_ENOUGH, jnp.nan, 0.0) * cost_change
     return x, change
 
 

@@ -16,7 +16,7 @@ from jaxlim._jobs.long_call import Checkpoint, Executor, long_call
 from jaxlim._model.model import Model
 from jaxlim._model.structure import prepare_data
 from jaxlim._neyman.submodels import data_keys, parameters_that_matter, selected
-from jaxlim._numerics.curvature import expand
+from jaxlim._numerics.curvature import dense_hessian, slope_of
 from jaxlim._numerics.objective import Box, Minimum
 from jaxlim._results.formatting import percent
 from jaxlim._results.impacts import Impacts
@@ -48,10 +48,14 @@ def _before_the_fit(fitter: Fitter, index: int, best: np.ndarray, errors: np.nda
     return measured, np.where(measured, values, np.nan), np.where(measured, widths, np.nan)
 
 
+def _derivatives(problem: Problem, point: Any) -> tuple[Any, Any]:
+    return slope_of(problem, point)[1], dense_hessian(problem, point)
+
+
 def _widths_at_maximum(fitter: Fitter, point: np.ndarray, free: np.ndarray) -> np.ndarray | None:
     """None unless the point is one. A workspace starts there, which saves compiling a fit."""
     problem = Problem(fitter.model, take(fitter.data, 0))
-    _, slope, hessian = take(map_lanes(expand, problem, point[None], 1), 0)
+    slope, hessian = take(map_lanes(_derivatives, problem, point[None], 1), 0)
     slope, hessian = np.where(free, slope, 0), np.where(free[:, None] & free, hessian, 0)
     with np.errstate(all="ignore"):
         unit = np.where(free, np.diag(hessian), 1) ** -0.5
