@@ -57,6 +57,13 @@ def test_a_sample_reads_as_it_did_when_it_was_saved(path):
     assert {name: value for name, value in seen(result).items() if name in expected} == expected
 
 
+def test_the_runs_in_a_checkpoint_of_version_1_merge():
+    merged = jl.merge(FOLDER / "v1" / "checkpoint")
+    assert [merged.value, merged.error, merged.toys] == pytest.approx(
+        [0.01031344, 2.055701e-4, 2e4]
+    )
+
+
 def assigned_names(cls):
     """The attributes that the constructors of a class set."""
     constructors = (vars(base).get("__init__") for base in cls.__mro__[:-1])
