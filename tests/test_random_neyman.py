@@ -36,6 +36,11 @@ def test_a_projection_over_two_backgrounds_finds_its_highest_tooth():
     assert 0.4448 < found.value < high and found.value > low and found.error < 1e-3
 
 
+@pytest.mark.parametrize("seed", [2014, 2016])
+def test_a_projection_over_backgrounds_without_counts(seed):
+    assert neyman.FAMILIES["supremum and projection"](seed) == "right"
+
+
 def test_expected_limits_of_few_counts_lie_within_their_errors():
     arguments = ON_OFF, {"on": 6, "off": 2}, "s"
     exact = jl.cls.interval(*arguments, cl=0.95).expected

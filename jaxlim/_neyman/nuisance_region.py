@@ -121,7 +121,11 @@ class NuisanceRegion:
         np.fill_diagonal(curvature, curvature.diagonal().clip(1))
         scale = curvature.diagonal() ** -0.5
         values, vectors = np.linalg.eigh(curvature * np.outer(scale, scale))
-        return (vectors / np.sqrt(values.clip(1e-6))).T @ reach
+        axes = (vectors / np.sqrt(values.clip(1e-6))).T @ reach
+        # Without curvature, as for a count of 0, a slope or a bound sets an axis' length.
+        ends = self.edges(np.concatenate([axes, -axes]), row)[0] - centre
+        extent = abs(np.concatenate([reach, ends])).max(axis=0)
+        return axes / np.fmax.reduce(abs(axes) / extent, axis=1, initial=1)[:, None]
 
     @functools.cached_property
     def _ray_ends(self) -> np.ndarray:

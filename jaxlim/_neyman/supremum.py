@@ -27,6 +27,7 @@ CLIPPED_SHARE = 0.01  # Of 1 - cl, or of a p-value.
 _SMALLEST = 1e-290
 _SEARCH_SHARE = 1 / 3  # Of the toys.
 _MOST_SEARCH_NUMBERS = 1 << 25  # In the toys that a search stores at once.
+_MOST_POOLS = 8
 _FINE_RADII = 12  # Of a design that is tested whole.
 
 
@@ -170,16 +171,29 @@ class _Searching(Construction):
     ) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(ensemble, Enumeration) and self.ranks_move(region):
             ensemble = ensemble._replace(log_cut=ensemble.log_cut + 4)
+        moving, level = self.ranks_move(region), self.level * (1 - self.charged_share)
         design = region.design(2 if len(region.free) == 1 else 1)
-        pool = Pool(self, region, ensemble, design, self.ranks_move(region))
-        return self._climb(region, pool, self.level * (1 - self.charged_share), 1)
+        pool, rows = Pool(self, region, ensemble, design, moving), np.arange(len(design))
+        points, shortfall = self._climb(region, pool, level, 1)
+        # A pool lacks outcomes that are accepted only between its points. That raises p there,
+        # which draws the search, so the place that it finds joins the design.
+        for number in range(_MOST_POOLS if moving and len(region.free) > 1 else 0):
+            found = points[region.owners]
+            design, claimed = np.concatenate([design, found], axis=1), pool.pvalues(found, rows)
+            pool = Pool(self, region, ensemble, design, moving)
+            excess = (claimed - pool.pvalues(found, rows))[:, 0]
+            if (excess <= 10 * pool.resolution * claimed[:, 0].clip(level)).all():
+                return points, shortfall
+            points, shortfall = self._climb(region, pool, level, 1)
+            np.maximum.at(shortfall, region.owners, excess * (number == _MOST_POOLS - 1))
+        return points, shortfall
 
     def _search_with_toys(
         self, region: NuisanceRegion, values: np.ndarray, toys: Toys
     ) -> tuple[np.ndarray, Toys, float]:
         """Points for each value, the toys that are left to test them, and the search's blur."""
         count, moving = len(region.free), self.ranks_move(region)
-        rounds = 1 if count < 2 else 3
+        rounds = 1 if count < 2 + moving else 3
         wanted = max(int(_SEARCH_SHARE * toys.toys) // rounds, 1)
         numbers = sum(values.size for values in self.fitter.data.values()) + len(region.owners)
         each = min(wanted, max(_MOST_SEARCH_NUMBERS // numbers, 1))
@@ -219,7 +233,7 @@ class _Searching(Construction):
             return tested, toys._replace(flanks=beside(for_each_value(design)[middle])), 1.0
         tested = for_each_value(design if count < 3 and not moving else design[:, :1])
         pool = pool_at(design)
-        if count < 2 or pool.has_teeth:
+        if rounds == 1 or pool.has_teeth:
             found, rounds = self._climb(region, pool, 0.0, 2)[0], 1
         else:
             found = climb_with_toys(region, pool_at, pool, rounds, 2)

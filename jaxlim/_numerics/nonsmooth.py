@@ -105,10 +105,8 @@ def minimise(objective: Objective, start: Vector, box: Box, tolerance: Numeric) 
         agrees = abs(found.cost - best.cost) < tolerance + 100 * noise_in(found.cost)
         x, cost, _ = select(found.cost < best.cost, found, best)
         failure = jnp.where(cost < jnp.inf, UNCONVERGED, INVALID_START)
-        state = jnp.where(
-            agrees, CONVERGED, jnp.where(number + 1 < _MOST_DESCENTS, RUNNING, failure)
-        )
-        return Minimum(x, cost, state.astype(jnp.int64)), number + 1
+        otherwise = jnp.where(number + 1 < _MOST_DESCENTS, RUNNING, failure)
+        return Minimum(x, cost, jnp.where(agrees, CONVERGED, otherwise).astype(int)), number + 1
 
     x = jnp.clip(join(start), *box)
     first = Minimum(x, jnp.fmin(evaluate(objective, x), jnp.inf), jnp.int64(RUNNING))

@@ -226,7 +226,10 @@ def _minos(case, cl):
     ends = minuit.minos("x0", cl=cl).merrors["x0"]
     if not ends.is_valid or ends.at_lower_limit or ends.at_upper_limit:
         return None
-    return best[0] + unit[0] * np.array([ends.lower, ends.upper])
+    found = best[0] + unit[0] * np.array([ends.lower, ends.upper])
+    # With strong correlations MINOS can call an end valid that is short of the level.
+    is_level = np.allclose(case.profile(found) - case.least, special.chdtri(1, 1 - cl), 0.01)
+    return found if is_level else None
 
 
 @np.errstate(all="ignore")

@@ -213,7 +213,7 @@ class OnOff:
 
 def two_backgrounds(rng, seen, tau, s):
     """The projection for on ~ Poisson(s + b1 + b2), off ~ Poisson(tau b), by a random scan."""
-    n = np.indices([int(2 * s + 3 * seen.sum() + 10), *(2 * seen[1:].astype(int) + 12)])
+    n = np.indices([int(2 * s + 3 * seen.sum() + 10), *(2 * seen[1:].astype(int) + 18)])
     on, *off = n = n.reshape(3, -1)
     low, high = 0 * on - 0.0, 0 * on + 1.0  # Of on / (b1 + b2), in the fit without a signal.
     for _ in range(45):
@@ -234,7 +234,9 @@ def two_backgrounds(rng, seen, tau, s):
         ranks = terms - logs
         accepted = ranks < ranks[:, [own]] - 1e-9
         p = 1 - np.exp(logs + log_factorials, where=accepted, out=0 * logs).sum(1)
-        return p * (ranks[:, own] < 9), np.exp(logs[:, own] + log_factorials[own])
+        return p * (ranks[:, own] < ranks[:, own].min() + 4), np.exp(
+            logs[:, own] + log_factorials[own]
+        )
 
     bs = rng.gamma(seen[1:] + 0.5, 1 / tau, (400, 2)) + 1e-9
     for step in (0.3, 0.1, 0.03):
