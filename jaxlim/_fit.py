@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxlim._arrays import Numeric, frozen
+from jaxlim._arrays import Numeric, frozen, is_traced, take, to_host
 from jaxlim._inference.calls import compute, fit_status, fitter_for, locate
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.profiling import holding
@@ -20,6 +20,7 @@ from jaxlim._numerics.objective import Box, Minimum, evaluate
 from jaxlim._options import checks_options
 from jaxlim._results.fits import Fit
 from jaxlim._results.status import Status, flag
+from jaxlim._run.lanes import map_lanes
 
 
 @checks_options
@@ -62,12 +63,15 @@ def _fit(problem: Problem, values: Numeric, strategy: Strategy, held: tuple[int,
     fitter = fitter_for(problem, strategy, frozen(values))
     best = fitter.peak(holding(fitter.model, held, frozen(values)), held).best
     short = stopped_by_tables(fitter.model, best.x, held)
-    return _describe(problem, holding(problem.model, held, values), best, short)
+    found = holding(problem.model, held, values), best, short
+    if is_traced(problem, found):
+        return _describe(problem, found)
+    return take(map_lanes(_describe, problem, take(to_host(found), None), 1), 0)
 
 
 @jax.jit
-def _describe(problem: Problem, box: Box, best: Minimum, short: Numeric) -> Fit:
-    model, layout = problem.model, problem.model.layout
+def _describe(problem: Problem, found: tuple[Box, Minimum, Numeric]) -> Fit:
+    (box, best, short), model, layout = found, problem.model, problem.model.layout
     status, best = fit_status(best.state) | short, best.failing(short != 0)
     x = implicit_minimum(problem, box, best.x)
     fixed = (box.lower == box.upper) | layout.flags("discrete")

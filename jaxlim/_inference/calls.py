@@ -31,6 +31,7 @@ from jaxlim._inference.strategy import Strategy
 from jaxlim._model.model import Model
 from jaxlim._numerics.objective import CONVERGED, INVALID_START, Box
 from jaxlim._results.status import Result, Status, flag, warn_of_failures
+from jaxlim._run.drafts import allowing_drafts
 from jaxlim._run.flow import HOST, flow_for
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.programs import jitted
@@ -213,7 +214,8 @@ def compute(
                 # Alone, a data set gets the second solver too.
                 _overwrite(result, row, to_host(function(shared, take(problem.data, row))))
         else:
-            result = to_host(function(shared, problem.data))
+            with allowing_drafts():
+                result = to_host(function(shared, problem.data))
             if result._status & Status.BAD_INPUT:
                 raise no_valid_start(problem, box or problem.model.box)
     warn_of_failures([result])

@@ -15,6 +15,7 @@ from jax.sharding import make_single_device_sharding
 
 from jaxlim._arrays import is_traced, placeholder, take
 from jaxlim._run import devices
+from jaxlim._run.drafts import is_draft_enough
 from jaxlim._run.threads import core_count
 from jaxlim._run.trigonometry import with_quick_sines
 
@@ -31,7 +32,8 @@ _LEAST_FOR_ACCELERATOR = 1 << 18  # Elements. The CPU does less sooner, and comp
 _LIVE_ARRAYS = 16  # A first guess; the compiler's own count has the last word.
 
 # jax 0.10 drops optimisation barriers before it fuses kernels on the CPU; later versions keep them.
-_CPU_OPTIONS: Any = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# It could not compile a barrier within a small loop that it has made one kernel.
+_CPU_OPTIONS: Any = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
 IS_TUNED = jax.__version_info__ < (0, 11)  # XLA's options come and go.
 # These halve the time to compile, and slow down only kernels with many small lanes.
 QUICK_OPTIONS: Any = {
@@ -42,6 +44,8 @@ QUICK_OPTIONS: Any = {
 # For those, a call to the YNNPACK library costs more than the sum that it computes.
 _SMALL_LANE_OPTIONS: Any = {"xla_cpu_experimental_ynn_fusion_type": ""}
 _FEW_LANES = 2
+_DRAFT_OPTIONS: Any = {"xla_backend_optimization_level": 0}
+_DRAFT_LANES = 8
 
 _compiling = threading.RLock()
 _seconds_compiling = 0.0
@@ -82,7 +86,14 @@ class Program:
     """``run(shared, block, used)`` computes the first ``used`` of a block's chunks of lanes."""
 
     def __init__(
-        self, function: Function, shared: Any, item: Any, lanes: int | None, width: int, device: Any
+        self,
+        function: Function,
+        shared: Any,
+        item: Any,
+        lanes: int | None,
+        width: int,
+        device: Any,
+        is_draft: bool,
     ) -> None:
         self._single, self._shared, self._item = jitted(function), shared, item
         if is_traced(jax.make_jaxpr(self._single)(shared, item).consts):
@@ -93,11 +104,11 @@ class Program:
         self.outputs = jax.eval_shape(self._single, shared, item)
         largest = _ELEMENTS_PER_CHUNK // lanes if lanes else largest_array(function, shared, item)
         numbers = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves((item, self.outputs)))
-        self.is_accelerated = width > 0
+        self.is_accelerated, self.is_draft = width > 0, is_draft
         if self.is_accelerated:
             self._fit_to_memory(device, width, 8 * (numbers + _LIVE_ARRAYS * largest))
             return
-        self.lanes = lanes or lanes_for(largest)
+        self.lanes = min(lanes or lanes_for(largest), _DRAFT_LANES if is_draft else np.inf)
         self._single = with_quick_sines(self._single, shared, item)
         fitting = _BLOCK_BYTES // max(8 * self.lanes * numbers, 1)
         self.chunks = min(max(fitting, 1), _CHUNKS_PER_BLOCK)
@@ -138,7 +149,9 @@ class Program:
             place = dict.fromkeys(("in_shardings", "out_shardings"), sharding)
         lowered = jax.jit(run, **place).lower(self._shared, items, np.int64(0))
         tuning = QUICK_OPTIONS if self.lanes <= _FEW_LANES else _SMALL_LANE_OPTIONS
+        tuning = QUICK_OPTIONS | _SMALL_LANE_OPTIONS if self.is_draft else tuning
         options = _CPU_OPTIONS | (tuning if IS_TUNED else {})
+        options |= _DRAFT_OPTIONS if self.is_draft else {}
         return lowered.compile(options if device.platform == "cpu" else None)
 
 
@@ -166,5 +179,7 @@ def program_for(
             device = host
         else:
             width = next((width for width in _WIDTHS if count <= 4 * width), _WIDTHS[-1])
+    key = function, shared_key, item_key, lanes, width, device
     with _compiling:
-        return _compile(function, shared_key, item_key, lanes, width, device)
+        is_draft = not width and is_draft_enough(key, count, _elements(*key[:3]))
+        return _compile(*key, is_draft)
