@@ -230,7 +230,9 @@ class Fitter(NamedTuple):
             if self._has_kinks and guesses.shape[-1] < SMALLEST:
                 # A kink at 0 may have a maximum close by on each side.
                 signs = 1 - 2 * np.diag(~self.model.layout.flags("discrete"))
-                guesses = xp.concatenate([guesses, guesses[:, :1] * signs], axis=1)
+                mirrored, (lower, upper) = guesses[:, :1] * signs, self.model.box
+                mirrored = xp.where((lower < 0) & (upper > 0), mirrored, guesses[:, :1])
+                guesses = xp.concatenate([guesses, mirrored], axis=1)
             points = candidates(self.model, peak.best.x, peak.unit, groups)
             found = self.likeliest(xp.clip(points, *take(box, np.s_[:, :, None])))
             rows = max(len(guesses), len(found))

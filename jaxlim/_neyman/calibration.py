@@ -13,10 +13,17 @@ _STREAM = 2**32 - 1
 _EXAMPLES, _TESTS = 512, 64
 _ATLAS_POINTS = 2048
 _TOLERABLE_LOSS = 1e-3  # The mean log-likelihood by which toys may miss their best fit.
+_SAME_MAXIMUM = 1e-3  # In the log-likelihood, for loose fits.
 
 
 def _needed(fits: Minimum, guesses: int) -> int:
     """From wide searches (data sets, starts): the starts needed after the guesses."""
+    first = fits.cost[:, :1]
+    if (
+        fits.converged[:, 0].all()
+        and not (abs(fits.cost - first) > _SAME_MAXIMUM)[fits.converged].any()
+    ):
+        return 0  # No toy has shown a second maximum, however low.
     costs = np.minimum.accumulate(np.where(fits.converged, fits.cost, np.inf), axis=1)
     loss = np.nan_to_num(costs - costs[:, -1:], posinf=1.0).mean(axis=0)
     return max(int(1.5 * (np.argmax(loss <= _TOLERABLE_LOSS) + 1 - guesses)), 1)
@@ -39,9 +46,12 @@ def calibrated(profile: Profile, points: np.ndarray, seed: int, full: Effort) ->
     atlas = breed(fitter._replace(data=take(toys, np.s_[:_EXAMPLES])), peak, points, _ATLAS_POINTS)
     conditional = 0
     if full.conditional:
-        guesses = np.stack(np.broadcast_arrays(drawn_at, peak.best.x), axis=1)
-        box = holding(fitter.model, held, drawn_at[:, held])
+        # A toy is also tested at values far from its own.
+        tested = np.where(np.arange(_TESTS)[:, None] % 2, drawn_at, drawn_at[::-1])
+        guesses = np.stack(np.broadcast_arrays(tested, peak.best.x), axis=1)
+        box = holding(fitter.model, held, tested[:, held])
         conditional = _needed(tests.search(guesses, box, peak, full.conditional), 2)
-    return Effort(
-        starts_needed(atlas, profile._replace(fitter=tests), drawn_at), conditional, atlas
-    )
+    free = starts_needed(atlas, profile._replace(fitter=tests), drawn_at)
+    if free or not peak.repeats.all():
+        return Effort(max(free, 1), max(conditional, min(full.conditional, 1)), atlas)
+    return Effort(0, conditional)
