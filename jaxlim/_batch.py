@@ -13,6 +13,7 @@ from jaxlim._jobs.long_call import Checkpoint, Executor, run_as_job
 from jaxlim._model.user_functions import explaining
 from jaxlim._options import checks_options
 from jaxlim._results.status import Result, warn_of_failures
+from jaxlim._run.drafts import allowing_drafts
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.progress import reporting
 
@@ -72,8 +73,12 @@ def batch(
             )
         call = {"the function": function, "executor": executor, "checkpoint": checkpoint}
         call |= {f"argument {number}": array for number, array in enumerate(arrays, 1)}
+
+        def compute() -> Any:
+            with allowing_drafts():
+                return map_lanes(_unpacking(function), None, arrays)
+
         with reporting(progress, "Batch"):
-            compute = functools.partial(map_lanes, _unpacking(function), None, arrays)
             outputs = run_as_job("jaxlim.batch", call, compute)
         parts = jax.tree.leaves(outputs, is_leaf=lambda value: isinstance(value, Result))
         warn_of_failures([part for part in parts if isinstance(part, Result)])

@@ -207,15 +207,14 @@ def compute(
             function = jitted(function)
         with np.errstate(all="ignore"):
             return (jax.vmap(function, (None, 0)) if batch else function)(shared, problem.data)
-    with on_host(progress, "Fits"):
+    with on_host(progress, "Fits"), allowing_drafts():
         if batch:
             result = map_lanes(function, shared, problem.data)
             for row in np.flatnonzero(result._status & int(Status.FAILURES) == Status.FIT_FAILED):
                 # Alone, a data set gets the second solver too.
                 _overwrite(result, row, to_host(function(shared, take(problem.data, row))))
         else:
-            with allowing_drafts():
-                result = to_host(function(shared, problem.data))
+            result = to_host(function(shared, problem.data))
             if result._status & Status.BAD_INPUT:
                 raise no_valid_start(problem, box or problem.model.box)
     warn_of_failures([result])

@@ -102,7 +102,8 @@ class Pool:
         if fitter.strategy.is_global and not fitter.model.choices:
             if (found := self._from_atlas(data, reference, generators)) is not None:
                 return found
-            full = Effort(0, self._full_effort().conditional and max(self.effort.conditional, 4))
+            groups = fitter.strategy.groups(fitter.model, held, max(self.effort.conditional, 4))
+            full = Effort(0, groups)
             self.effort = calibrated(self.profile, generators, self._seed, full)
         return Trials(fitter, held, peak, self.effort).free(origins)
 
