@@ -108,8 +108,9 @@ def cells() -> Iterator[Cell]:
             group = ladder if is_counting else label
             calls = {name: functools.partial(_prepare, name) for name in _METHODS}
             for name, prepare in (calls | {_BATCH: _prepare_batch}).items():
-                # A count's likelihood is convex, and the batch's lists would differ in length.
-                if (is_counting and "local" in name) or (ladder, name) == ("events", _BATCH):
+                # A count's likelihood is convex. Lists differ in length, and have no Asimov data.
+                is_binned = name == _BATCH or "asymptotic" in name
+                if (is_counting and "local" in name) or (ladder == "events" and is_binned):
                     continue
                 yield Cell(
                     *(group, label, name, functools.partial(prepare, ladder, size)),

@@ -15,7 +15,7 @@ def _count(s: Any, background: Any) -> dict[str, Any]:
 
 
 def _on_off(s: Any, b: Any) -> dict[str, Any]:
-    return {"on": jl.Poisson(s + b), "off": jl.Poisson(TAU * b)}
+    return {"on": jl.Poisson(s + b), "off": jl.auxiliary(jl.Poisson(TAU * b))}
 
 
 def _unbinned(s: Any, b: Any, slope: Any, mass: Any) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def _belt(x: Small) -> jl.Belt:
 
 
 def _limits(x: Small) -> list[jl.Interval]:
-    return [jl.cls.interval(*x.of_s, cl=cl, asymptotic=True) for cl in (0.9, 0.95)]
+    sets = x.data, x.data | {"on": x.on + 1}
+    return [jl.cls.interval(x.model, data, "s", cl=CL, asymptotic=True) for data in sets]
 
 
 def _tests(x: Small) -> list[jl.PValue]:

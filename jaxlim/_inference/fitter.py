@@ -139,7 +139,7 @@ class Fitter(NamedTuple):
         size = 3 if len(points) <= 9 else 32
         padded = np.pad(points, [(0, -len(points) % size), (0, 0)], mode="edge")
         groups = padded.reshape(-1, size, points.shape[-1])
-        lanes = lanes_for(_size_of(self.data) * size // 3)
+        lanes = lanes_for(Problem(self.model, take(self.data, 0)).work_for_data * size // 3)
 
         def some(start: int, stop: int) -> list[Numeric]:
             shared = ((self.model, group) for group in groups[start:stop])

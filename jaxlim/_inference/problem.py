@@ -12,7 +12,11 @@ from jaxlim._model.distribution import Custom
 from jaxlim._model.model import Model
 from jaxlim._model.structure import Data
 from jaxlim._numerics.kinks import may_have_kinks
+from jaxlim._numerics.objective import evaluate
 from jaxlim._numerics.vectors import Vector
+from jaxlim._run.programs import largest_array
+
+_MANY = 1 << 20
 
 
 class Problem(NamedTuple):
@@ -24,6 +28,11 @@ class Problem(NamedTuple):
     def has_kinks(self) -> bool:
         """Whether the model's function or a hand-written density may have any."""
         return not getattr(self.model, "is_smooth", False) and _has_kinks(signature(self[:2]))
+
+    @property
+    def work_for_data(self) -> int:
+        """The size of the arrays in the cost that data sets at one point do not share."""
+        return _work_for_data(signature(self[:2]))
 
     def terms(self, x: Vector) -> Data:
         distributions = self.model.distributions(x)
@@ -43,6 +52,18 @@ class Problem(NamedTuple):
         # Only the curvature at x is used, for which a model may have a cheaper form.
         model = getattr(self.model, "to_second_order", lambda: self.model)()
         return Problem(model, data, self.barrier)
+
+
+def _costs_of_many(model: Model, data: Data) -> Array:
+    many = {key: jnp.broadcast_to(v, (_MANY, *v.shape)) for key, v in data.items()}
+    return jax.vmap(lambda one: evaluate(Problem(model, one), model.start))(many)
+
+
+@functools.lru_cache(maxsize=512)
+def _work_for_data(key: Any) -> int:
+    model, data = placeholder(key)
+    numbers = sum(values.size for values in data.values())
+    return max(largest_array(_costs_of_many, model, data) // _MANY, numbers)
 
 
 @functools.lru_cache(maxsize=512)

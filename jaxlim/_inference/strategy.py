@@ -11,6 +11,11 @@ LARGEST_FOR_NEWTON = 1000
 FULL_SEARCH = 32  # Groups of candidates for a fit that is reported.
 
 
+def _is_convex_at_each_setting(model: Model, held: tuple[int, ...] = ()) -> bool:
+    discrete = (model.layout.index(name) for name in model.choices)
+    return is_convex(model, tuple(sorted({*held, *discrete})))
+
+
 class Strategy(NamedTuple):
     solver: str
     is_global: bool
@@ -20,7 +25,7 @@ class Strategy(NamedTuple):
     def groups(self, model: Model, held: tuple[int, ...], wanted: int) -> int:
         """How many groups of candidates to try, with the ``held`` parameters fixed."""
         settings = combination_count(model)
-        if self.is_global and not is_convex(model, held):
+        if self.is_global and not _is_convex_at_each_setting(model, held):
             return max(wanted, settings * max(wanted // 4, 1))
         return settings * (settings > 1)
 
@@ -35,7 +40,7 @@ def choose_strategy(model: Model, search: str, solver: str | None) -> Strategy:
     if solver not in (None, "newton", "lbfgsb"):
         raise ValueError(f"solver must be 'newton' or 'lbfgsb', not {solver!r}")
     solver = solver or ("newton" if len(model.start) <= LARGEST_FOR_NEWTON else "lbfgsb")
-    is_global = search == "global" and not model.unimodal and not is_convex(model)
+    is_global = search == "global" and not model.unimodal and not _is_convex_at_each_setting(model)
     # A model that is unimodal but for its signs says so with this attribute.
     mirrors = getattr(model, "has_mirrors", is_global and len(model.start) > LONGEST_UNROLLED)
     return Strategy(solver, is_global, mirrors and search == "global")

@@ -86,9 +86,9 @@ class CostTable(NamedTuple):
     def relative(self, data: Data) -> np.ndarray:
         """Shape (data sets, points); infinite where a data set cannot occur."""
         if self.basis is None or self.coefficients is None:
-            costs = self.fitter._replace(data=data).costs_at(
-                np.vstack([self.reference, self.points])
-            )
+            _, first, rows = np.unique(as_rows(data), True, True, axis=0)
+            distinct = self.fitter._replace(data=take(data, first))
+            costs = distinct.costs_at(np.vstack([self.reference, self.points]))[rows.ravel()]
             # A data set that is impossible at the reference keeps the order of its other costs.
             origin = np.where(np.isfinite(costs[:, :1]), costs[:, :1], 0.0)
             return np.where(np.isnan(costs[:, 1:]), np.inf, costs[:, 1:] - origin)
