@@ -1,6 +1,7 @@
 """A quick sample of the random models. `python -m random_models` runs them all."""
 
 import pytest
+from random_models import bayesian
 from random_models.likelihood import FAMILIES
 
 # Kinds that share a function share its compilation. The high seeds once gave wrong answers.
@@ -24,3 +25,11 @@ SAMPLE = {
 @pytest.mark.parametrize("family", SAMPLE)
 def test_random_cases_are_right(family):
     assert [seed for seed in SAMPLE[family] if FAMILIES[family](seed) != "right"] == []
+
+
+@pytest.mark.parametrize(
+    ("family", "seeds"),
+    [("counting", range(12)), ("on/off", range(8)), ("kinked nuisance in a batch", [1011, 1012])],
+)
+def test_random_posteriors_are_right(family, seeds):
+    assert [seed for seed in seeds if bayesian.FAMILIES[family](seed) != "right"] == []

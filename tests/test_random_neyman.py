@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from random_models import neyman, tail_sums
@@ -39,6 +40,17 @@ def test_a_projection_over_two_backgrounds_finds_its_highest_tooth():
 @pytest.mark.parametrize("seed", [2014, 2016])
 def test_a_projection_over_backgrounds_without_counts(seed):
     assert neyman.FAMILIES["supremum and projection"](seed) == "right"
+
+
+def _scaled(s, shift):
+    return {"n": jl.Poisson(3 + s * jnp.exp(0.2 * shift)), "shift": jl.Normal(shift, 1.0)}
+
+
+def test_toys_of_a_model_with_one_maximum_get_one_start():
+    model = jl.Model(_scaled, s=jl.Parameter(lower=0), shift=jl.Parameter())
+    arguments = model, {"n": 9, "shift": 0.3}, {"s": 1}
+    wide, local = (jl.unified.pvalue(*arguments, toys=5000, search=s) for s in ("global", "local"))
+    assert wide.value == pytest.approx(local.value, rel=1e-9)
 
 
 def test_expected_limits_of_few_counts_lie_within_their_errors():

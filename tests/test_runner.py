@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxlim._numerics.vectors import once
 from jaxlim._run import devices, lanes, programs
+from jaxlim._run.drafts import allowing_drafts
 from jaxlim._run.lanes import map_lanes
 from jaxlim._run.trigonometry import with_quick_sines
 
@@ -42,6 +44,29 @@ def test_quick_sines_of_huge_angles_are_as_good_as_the_angles():
     assert np.isnan(found[~finite]).all()
     assert (abs(found[finite]) <= 1).all()
     assert (abs(found[finite] - np.sin(x[finite])) <= np.spacing(x[finite])).all()
+
+
+def test_a_draft_serves_until_its_function_has_done_much_work():
+    def total(_, x):
+        return jnp.exp(x).sum()
+
+    def is_draft(count):
+        return lanes._program(total, None, np.ones((count, 10)), None)[0].is_draft
+
+    x = np.linspace(0, 1, 1000).reshape(100, 10)
+    with allowing_drafts():
+        assert is_draft(100)
+        np.testing.assert_allclose(map_lanes(total, None, x), np.exp(x).sum(1), rtol=1e-14)
+        assert [is_draft(4000) for _ in range(9)][::8] == [True, False]
+        assert not is_draft(1)
+
+
+def test_toys_never_run_as_drafts():
+    assert not lanes._program(lambda _, x: 2 * x, None, np.ones(3), None)[0].is_draft
+
+
+def test_a_barrier_in_a_small_loop_compiles():
+    assert map_lanes(lambda _, x: once(2 * x) + 1, None, np.ones(1), lanes=1) == [3]
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -42,6 +43,8 @@ Outcome = TypeVar("Outcome", bound=Result)
 LOWEST_LEVEL = 1e-3  # Methods work with 1 - cl, in which a smaller level loses its digits.
 MOST_SIGMAS = 8  # Beyond this, the level rounds to 1.
 MOST_GRID_VALUES = 1_000_000
+# Alone, a data set gets the second solver and finer rules of integration.
+_MENDED_ALONE = int(Status.FIT_FAILED), int(Status.INTEGRAL_FAILED)
 
 
 def sigma(n: Numeric) -> Numeric:
@@ -210,8 +213,8 @@ def compute(
     with on_host(progress, "Fits"), allowing_drafts():
         if batch:
             result = map_lanes(function, shared, problem.data)
-            for row in np.flatnonzero(result._status & int(Status.FAILURES) == Status.FIT_FAILED):
-                # Alone, a data set gets the second solver too.
+            failures = result._status & int(Status.FAILURES)
+            for row in np.flatnonzero(np.isin(failures, _MENDED_ALONE)):
                 _overwrite(result, row, to_host(function(shared, take(problem.data, row))))
         else:
             result = to_host(function(shared, problem.data))
@@ -222,6 +225,11 @@ def compute(
 
 
 def _overwrite(batch: Result, row: Any, single: Result) -> None:
-    if signature(take(batch, row)) == signature(single):
-        for whole, part in zip(*map(jax.tree.leaves, (batch, single)), strict=True):
-            whole[row] = part
+    """Unless the result has more pieces than the batch has room for."""
+    own = take(batch, row)
+    both = own.stack([own, single])
+    if signature(both)[1] != signature(own.stack([own, own]))[1]:
+        return
+    for name, whole in vars(batch).items():
+        if whole is not None and name not in batch._static:
+            jax.tree.map(lambda a, part: operator.setitem(a, row, part[1]), whole, vars(both)[name])

@@ -68,7 +68,7 @@ _TEXTS = {
     ),
     Status.INTEGRAL_FAILED: (
         "The posterior could not be integrated accurately: check that it is proper and smooth. "
-        "A direct call refines further than one under jit or in a batch."
+        "A direct call refines further than one under jit or jl.batch."
     ),
     Status.TABLE_TOO_SHORT: "The result reaches the edge of a tabulated likelihood: scan further.",
     Status.INTEGRAL_ROUGH: "The integral over the nuisance parameters is rough: see .error.",
