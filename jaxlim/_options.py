@@ -9,7 +9,10 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+import jax
 import numpy as np
+
+from jaxlim._arrays import is_traced
 
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
@@ -46,8 +49,14 @@ def check_flag(value: Any, name: str) -> None:
     _check_kinds(name, [_KINDS[bool]], value)
 
 
+def _plain(value: Any) -> Any:
+    """The number in a concrete array without axes; anything else as it is."""
+    is_single = isinstance(value, np.ndarray | jax.Array) and not value.ndim
+    return value.item() if is_single and not is_traced(value) else value
+
+
 def _check_kinds(name: str, kinds: list[_Kind], value: Any) -> None:
-    if not any(kind.holds(value) for kind in kinds):
+    if not any(kind.holds(_plain(value)) for kind in kinds):
         expected = ", or ".join(kind.words for kind in kinds)
         raise TypeError(f"{name} must be {expected}, not {reprlib.repr(value)}")
 
@@ -58,7 +67,7 @@ def check_seed(seed: Any) -> None:
 
 
 def check_rtol(rtol: Any) -> None:
-    if not _is_number(rtol) or not 0 < rtol < 1:
+    if not _is_number(_plain(rtol)) or not 0 < rtol < 1:
         raise ValueError(f"rtol must lie strictly between 0 and 1, not {reprlib.repr(rtol)}")
 
 

@@ -45,7 +45,7 @@ def run_until_stopped(checkpoint, name, where, number):
     # After Ctrl-C, only what is saved on the way out can be there.
     job.SAVE_EVERY, job.WORTH_SAVING = 0 if name == "SIGKILL" else 1e9, 0
     job.WORK_PER_SAVE, threads.core_count = 0, lambda: 2
-    owner = chunks.Draft if where == "add" else os
+    owner = chunks.Parcel if where == "add" else os
     setattr(owner, where, signalling(getattr(owner, where), name, int(number)))
     pvalue(checkpoint=checkpoint)
 

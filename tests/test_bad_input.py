@@ -141,6 +141,12 @@ def test_extreme_levels(interval, cl):
     assert found.upper == pytest.approx(stats.norm.isf((1 - cl) / 2), rel=1e-6, abs=1e-6)
 
 
+def test_options_may_be_arrays_without_axes():
+    arguments = jl.models.poisson(3), {"n": 6}, {"s": 5}
+    found = jl.cls.pvalue(*arguments, rtol=jnp.array(0.02), asymptotic=jnp.array(30) > 10)
+    assert found.value == pytest.approx(jl.cls.pvalue(*arguments, asymptotic=True).value)
+
+
 def assigning(s, k):
     rates = np.zeros(1)
     rates[0] = s
@@ -173,6 +179,10 @@ def test_a_function_that_jax_cannot_trace(rate, message):
         (lambda s: jl.Custom(lambda x: -np.square(x - s)), "a log-density passes an argument"),
         (lambda s: jl.Custom(lambda x: -((x - s * np.ones((2, 1))) ** 2)), r"gives \(2, 2\)"),
         (lambda s: jl.Custom(abs, sample=lambda key: s + np.random.rand(2)), "draw with its key"),
+        (
+            lambda s: jl.Custom(abs, sample=lambda key: jnp.ones(2), support="counts"),
+            "draw with its key",
+        ),
         (lambda s: jl.Normal(s * np.ones(2), np.ones(3)), r"loc has \(2,\), scale has \(3,\)"),
         (lambda s: jl.MultivariateNormal([s, s], [[1, 0.9], [0, 2]]), "must be symmetric"),
     ],

@@ -180,3 +180,16 @@ def test_a_maximum_on_a_kink_is_found_also_under_jit_and_has_no_gradient():
     value, slope = jax.jit(jax.value_and_grad(median))(x)
     assert value == pytest.approx(2.5, abs=1e-8)
     assert np.isnan(slope).all()
+
+
+def test_a_kink_whose_slopes_average_to_zero_has_no_gradient():
+    def folded(t):
+        return {"x": jl.Normal(jnp.maximum(t, 0) + jnp.maximum(-t, 0), 1.0), "a": jl.Normal(t, 1.0)}
+
+    def estimate(x, a):
+        return jl.fit(model, {"x": x, "a": a}, search="local").params["t"]
+
+    model = jl.Model(folded, t=jl.Parameter(0.0))
+    slope = jax.grad(estimate, argnums=1)
+    assert np.isnan(slope(-2.0, 0.0))
+    assert slope(-2.0, 5.0) == pytest.approx(0.5)

@@ -96,6 +96,15 @@ def test_power_constrained_limits():
     assert found.constrain(from_toys).upper == pytest.approx(Z - 1, abs=0.15)
 
 
+def test_an_asymptotic_study_does_not_constrain_an_exact_limit():
+    model = jl.models.poisson(b=3)
+    found = jl.sensitivity(jl.cls.interval, model, {"s": 0}, "s", cl=0.9, asymptotic=True)
+    own = jl.cls.interval(model, {"n": 0}, "s", cl=0.9, asymptotic=True)
+    assert found.constrain(own).upper > own.upper
+    with pytest.raises(ValueError, match="own method and options"):
+        found.constrain(jl.cls.interval(model, {"n": 0}, "s", cl=0.9))
+
+
 def test_a_method_may_return_two_ends():
     def own(model, data, poi, *, cl):
         return 1, data["n"] * model.constants["b"]  # Empty for a count of 0.

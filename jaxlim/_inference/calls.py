@@ -56,7 +56,7 @@ def sigma(n: Numeric) -> Numeric:
     n = as_float(n, "the number of standard deviations")
     name = "the number of standard deviations"
     require(n > 0, n, name, "it must be positive")
-    rule = f"a level beyond {MOST_SIGMAS} rounds to 1: give delta=n**2 / 2 in place of cl"
+    rule = f"a level beyond {MOST_SIGMAS} all but rounds to 1: give delta=n**2 / 2 in place of cl"
     require(n <= MOST_SIGMAS, n, name, rule)
     if is_traced(n):
         return jax.lax.erf(n / math.sqrt(2))

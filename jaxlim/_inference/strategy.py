@@ -20,7 +20,7 @@ class Strategy(NamedTuple):
     solver: str
     is_global: bool
     mirrors: bool = False  # Whether reported fits try the other sign of their parameters.
-    retries: bool = True  # Whether L-BFGS-B takes over the fits that Newton's method gives up.
+    retries: bool = True  # Whether other solvers take over the fits that Newton's method gives up.
 
     def groups(self, model: Model, held: tuple[int, ...], wanted: int) -> int:
         """How many groups of candidates to try, with the ``held`` parameters fixed."""

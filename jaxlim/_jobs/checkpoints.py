@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from jaxlim._jobs.chunks import Draft
+from jaxlim._jobs.chunks import Parcel
 from jaxlim._jobs.fingerprints import Fingerprint, differences
 from jaxlim._results.status import Result
 from jaxlim._storage.atomic import UNFINISHED, write_atomically
@@ -112,11 +112,11 @@ class Folder:
             _write_json(self._own / _TOLERANCES, [*earlier, self._rtol])
         self._is_claimed = True
 
-    def keep(self, key: str, draft: Draft) -> None:
+    def keep(self, key: str, parcel: Parcel) -> None:
         self._claim()
-        path = self._own / f"{key}-{draft.first}.npz"
-        write_atomically(path, draft.packed(f"{self._own.name}/{path.name}"))
-        self.chunks[key][draft.first] = path
+        path = self._own / f"{key}-{parcel.first}.npz"
+        write_atomically(path, parcel.packed(f"{self._own.name}/{path.name}"))
+        self.chunks[key][parcel.first] = path
 
     def finish(self, result: Any) -> None:
         if isinstance(result, Result):

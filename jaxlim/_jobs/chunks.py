@@ -28,7 +28,7 @@ def _found(kind: str) -> type | None:
     return cls if isinstance(cls, type) and is_record(cls) and is_ours(cls.__module__) else None
 
 
-class Draft:
+class Parcel:
     """Outputs of consecutive spans, copied as they come, since their user may change them."""
 
     def __init__(self, first: int) -> None:

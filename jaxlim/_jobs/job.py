@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from jaxlim._jobs.checkpoints import Folder
-from jaxlim._jobs.chunks import Draft, read_chunk
+from jaxlim._jobs.chunks import Parcel, read_chunk
 from jaxlim._jobs.cluster import Cluster
 from jaxlim._jobs.digests import digest
 from jaxlim._run.loops import Loop
@@ -23,44 +23,46 @@ SAVE_EVERY = 1.0  # Seconds; or 1 % of the time so far, up to a minute.
 WORK_PER_SAVE = 20  # A slow disk may take only this part of the time.
 WORTH_SAVING = 0.1  # Seconds for a whole loop.
 _MOST_BYTES_PER_SECOND = 3e7  # Beyond this, computing again is as cheap as storing.
-_LARGEST_DRAFT = 1 << 26
+_LARGEST_PARCEL = 1 << 26
 _TRIALS = 3  # A first call may fill a cache.
 
 
 class _Recorder:
     """Saves a loop's outputs in files of about `SAVE_EVERY` seconds."""
 
-    def __init__(self, keep: Callable[[Draft], bool], first: int, began: float, age: float) -> None:
+    def __init__(
+        self, keep: Callable[[Parcel], bool], first: int, began: float, age: float
+    ) -> None:
         """``keep`` says whether it goes on. The job was ``age`` seconds old as the loop began."""
         self._keep, self._age = keep, age
-        self._draft: Draft | None = Draft(first)
+        self._parcel: Parcel | None = Parcel(first)
         self._began = self._saved = began
         self._cost = 0.0
 
     def add(self, outputs: Iterable[Any]) -> None:
-        if self._draft is None:
+        if self._parcel is None:
             return
         try:
             for output in outputs:
-                self._draft.add(output)
+                self._parcel.add(output)
         except TypeError:
-            self._draft = None
+            self._parcel = None
             return
         now = working_time()
         grown = min(0.01 * (self._age + now - self._began), 60)
         interval = max(SAVE_EVERY * max(grown, 1), WORK_PER_SAVE * self._cost)
-        if now - self._saved >= interval or len(self._draft.numbers) > _LARGEST_DRAFT:
+        if now - self._saved >= interval or len(self._parcel.numbers) > _LARGEST_PARCEL:
             self.flush()
 
     def flush(self) -> None:
         # If the write fails, it is not tried again while the error passes through.
-        draft, self._draft, now = self._draft, None, working_time()
-        if draft is None or not draft.outputs:
+        parcel, self._parcel, now = self._parcel, None, working_time()
+        if parcel is None or not parcel.outputs:
             return
-        is_compact = len(draft.numbers) < _MOST_BYTES_PER_SECOND * (now - self._saved)
-        if is_compact and now - self._began >= WORTH_SAVING and not self._keep(draft):
+        is_compact = len(parcel.numbers) < _MOST_BYTES_PER_SECOND * (now - self._saved)
+        if is_compact and now - self._began >= WORTH_SAVING and not self._keep(parcel):
             return
-        self._draft, self._saved = Draft(draft.first + len(draft.outputs)), working_time()
+        self._parcel, self._saved = Parcel(parcel.first + len(parcel.outputs)), working_time()
         self._cost = self._saved - now
 
 
@@ -131,9 +133,9 @@ class Job:
             yield from rest
             return
 
-        def keep(draft: Draft) -> bool:
+        def keep(parcel: Parcel) -> bool:
             if is_unchanged := digest(loop, self._known) == key:
-                folder.keep(key, draft)
+                folder.keep(key, parcel)
             return is_unchanged
 
         recorder = _Recorder(keep, first, began, time.monotonic() - self._began)

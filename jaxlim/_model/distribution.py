@@ -238,7 +238,7 @@ class Custom(Distribution):
         traced = jax.make_jaxpr(self.sample)(jax.eval_shape(jax.random.key, 0))
         (key,) = traced.jaxpr.invars
         # Traced once, np.random would give every toy the same number.
-        if not self.discrete and not any(v is key for step in traced.eqns for v in step.invars):
+        if not any(v is key for step in traced.eqns for v in step.invars):
             raise ValueError("a sampler must draw with its key: use jax.random, not np.random")
         return traced.out_avals[0].shape
 

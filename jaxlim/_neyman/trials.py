@@ -14,6 +14,7 @@ from jaxlim._neyman.rough_fits import rough_fits
 from jaxlim._numerics.objective import CONVERGED, UNCONVERGED, Box, Minimum
 
 _NUMBERS_PER_SEARCH = 1 << 22
+_AFTER_A_FAILURE = 2  # Groups of candidates, for a fit that had only its warm start.
 
 
 class Effort(NamedTuple):
@@ -45,10 +46,16 @@ class Trials(NamedTuple):
     def _fits(self, fitter: Fitter, starts: np.ndarray, box: Box, groups: int) -> Minimum:
         if not groups and self.effort.tolerance:
             return rough_fits(fitter, starts, box)
-        if not groups:
-            return fitter.fits(starts[:, None], box, None, 0)
-        guesses = np.stack(np.broadcast_arrays(starts, self.peak.best.x), axis=1)
         box = Box(*(np.broadcast_to(bound, starts.shape) for bound in box))
+        if not groups:
+            fits = fitter.fits(starts[:, None], box, None, 0)
+            if fitter.strategy.is_global and (failed := np.flatnonzero(~fits.converged)).size:
+                some = fitter._replace(data=take(fitter.data, failed))
+                again = self._fits(some, starts[failed], take(box, failed), _AFTER_A_FAILURE)
+                for whole, part in zip(fits, again, strict=True):
+                    whole[failed] = part
+            return fits
+        guesses = np.stack(np.broadcast_arrays(starts, self.peak.best.x), axis=1)
         numbers = starts.shape[1] + sum(values[0].size for values in fitter.data.values())
         size = max(_NUMBERS_PER_SEARCH // (groups * GROUP_SIZE * numbers), 1)
         parts = []

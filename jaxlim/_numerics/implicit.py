@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxlim._numerics.curvature import expand, newton_step, pressed
+from jaxlim._numerics.curvature import Expansion, Step, expand, newton_step, pressed, slope_of
 from jaxlim._numerics.newton import GOOD_ENOUGH
 from jaxlim._numerics.objective import Box, Minimum, Objective, evaluate
 from jaxlim._numerics.vectors import join, split
@@ -38,8 +39,19 @@ def _move_minimum(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[
     change = forced - join(step.solve(split(slope_change)))
     if objective.has_kinks:  # On one the slope is not 0, so the equation does not hold.
         cost_change = jax.jvp(evaluate, (objective, x), (objective_change, forced))[1]
-        change += jnp.where(step.decrement > GOOD_ENOUGH, jnp.nan, 0.0) * cost_change
+        on_kink = jnp.fmax(step.decrement, _jump(objective, x, held, step, expansion)) > GOOD_ENOUGH
+        change += jnp.where(on_kink, jnp.nan, 0.0) * cost_change
     return x, change
+
+
+def _jump(objective: Objective, x: Array, held: Array, step: Step, expansion: Expansion) -> Array:
+    """The decrement of the slope's change across a point. On a tie JAX averages the two slopes."""
+    curvature = jnp.diag(jnp.asarray(expansion.hessian))
+    widths = jnp.where(held | ~(curvature > 0), 0.0, 1e-6 * jax.lax.rsqrt(curvature))
+    move = widths * np.cos(np.arange(len(x)))
+    ahead, behind = (slope_of(objective, split(x + side * move))[1] for side in (1, -1))
+    jump = jnp.where(held, 0.0, join(ahead) - join(behind))
+    return jump @ join(step.solve(split(jump)))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

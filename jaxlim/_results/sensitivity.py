@@ -19,10 +19,12 @@ def weighted_quantile(values: np.ndarray, weights: np.ndarray, levels: Any) -> A
     return values[weights.cumsum().searchsorted(levels - 1e-12).clip(max=len(values) - 1)]
 
 
+_HOW_COMPUTED = r"[,;] [^,;]*(exact by|pooled|toys|quadrature|Monte Carlo|improper|the status)"
+
+
 def statistical_choices(procedure: str) -> list[str]:
     """Each of the procedures in a sentence, up to the clause that says how it was computed."""
-    computing = r"[,;] [^,;]*(exact by|pooled|toys|quadrature|Monte Carlo|improper|the status).*"
-    return [re.sub(computing, "", text) for text in procedure.split("; or ")]
+    return [re.sub(f"{_HOW_COMPUTED}.*", "", text) for text in procedure.split("; or ")]
 
 
 class Sensitivity(Result):
@@ -96,11 +98,14 @@ class Sensitivity(Result):
         1.83
         """
         if not isinstance(interval, Interval) or interval.poi != self.poi:
-            raise ValueError(f"the {self.quantity} cannot constrain {interval!r}")
+            raise ValueError(
+                f"the {self.quantity} cannot constrain {interval!r}: it needs a jl.Interval for "
+                f"{self.poi!r}"
+            )
         if not np.allclose(interval.cl, self.cl, rtol=1e-9, atol=0):
             raise ValueError(f"the interval's level differs from that of the {self.quantity}")
         for procedure in statistical_choices(interval.procedure):
-            if procedure not in self.method:
+            if not re.search(rf"{re.escape(procedure)}({_HOW_COMPUTED}|; or |\.$)", self.method):
                 raise ValueError(
                     "the study must use the interval's own method and options. The interval: "
                     f"{procedure}. The study: {self.method}"

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -103,7 +104,8 @@ def _digital(mu: Numeric, pitch: Numeric) -> dict[str, Any]:
         return jnp.where(abs(x - nearest) < 1e-3 * pitch, 0.0, -jnp.inf)
 
     wires = nearest + pitch * np.array([-1.0, 0.0, 1.0])
-    return {"x": Custom(log_prob, sample=lambda key: nearest, support=wires, mean=nearest)}
+    sample = functools.partial(jax.random.choice, a=wires[1:2])
+    return {"x": Custom(log_prob, sample=sample, support=wires, mean=nearest)}
 
 
 def digital(pitch: Numeric = 1.0) -> Model:
