@@ -146,6 +146,7 @@ def test_scan_prints_a_table_and_resumes(run, tmp_path, compilations):
     metadata = {"digests": {"md5": pyhf.utils.digest(two_bins(), "md5")}, "labels": ["mass"]}
     patchset = {"metadata": metadata, "patches": patches, "version": "1.0.0"}
     (tmp_path / "set.json").write_text(json.dumps(patchset))
+    run("scan - set.json --cl 0.95 --name b --checkpoint first")
     limit, compiled = json.loads(run("limit")[1]), len(compilations)
     for _ in range(2):
         table = pd.read_csv(io.StringIO(run("scan - set.json --cl 0.95 --checkpoint saved")[1]))

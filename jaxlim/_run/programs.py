@@ -108,7 +108,7 @@ class Program:
         if self.is_accelerated:
             self._fit_to_memory(device, width, 8 * (numbers + _LIVE_ARRAYS * largest))
             return
-        self.lanes = min(lanes or lanes_for(largest), _DRAFT_LANES if is_draft else np.inf)
+        self.lanes = min(lanes or lanes_for(largest), _DRAFT_LANES if is_draft else _MOST_LANES)
         self._single = with_quick_sines(self._single, shared, item)
         fitting = _BLOCK_BYTES // max(8 * self.lanes * numbers, 1)
         self.chunks = min(max(fitting, 1), _CHUNKS_PER_BLOCK)
