@@ -12,6 +12,7 @@ SAMPLE = {
     "on-off: MINOS": range(5),
     "negative signal: profile": range(20),
     "correlated: profile": range(12),
+    "correlated: cls": [10045],
     "flat: fit": [0, 1, 16],
     "flat: profile": [0, 15, 17],
     "flat: cls": range(3),

@@ -37,9 +37,18 @@ def test_a_projection_over_two_backgrounds_finds_its_highest_tooth():
     assert 0.4448 < found.value < high and found.value > low and found.error < 1e-3
 
 
-@pytest.mark.parametrize("seed", [2014, 2016])
-def test_a_projection_over_backgrounds_without_counts(seed):
-    assert neyman.FAMILIES["supremum and projection"](seed) == "right"
+@pytest.mark.parametrize(
+    ("family", "seed"),
+    [
+        ("supremum and projection", 2014),  # A background without a count.
+        ("supremum and projection", 2016),
+        ("counting", 10033),  # Expected CLs of a large count, far in the tail.
+        ("several maxima", 10016),  # A gap around the highest rate.
+        ("large on/off", 10070),  # A statistic next to 0.
+    ],
+)
+def test_hard_cases(family, seed):
+    assert neyman.FAMILIES[family](seed) == "right"
 
 
 def _scaled(s, shift):

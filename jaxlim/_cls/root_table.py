@@ -48,6 +48,12 @@ class _Table:
         self._profile, self._first = profile, float(value)
         self._nodes: dict[float, tuple[float, np.ndarray]] = {self._first: (0.0, point)}
 
+    def _on_bounds(self, nodes: np.ndarray) -> np.ndarray:
+        """Which fitted parameters are, at each node. The root bends where that changes."""
+        points = np.array([self._nodes[node][1] for node in nodes])
+        lower, upper = self._profile.fitter.model.box
+        return np.delete((points == lower) | (points == upper), self._profile.held, axis=1)
+
     def _estimate(self, value: float) -> tuple[float, np.ndarray]:
         """The root, or NaN if it needs a fit; and the parameters."""
         if value in self._nodes:
@@ -62,8 +68,10 @@ class _Table:
             rows = rows[:-1] + share * (rows[1:] - rows[:-1])
             estimates.append(rows[0])
         distance = abs(x[0] - value)
-        reach = _NEAR if place < len(known) else _NEAR_OUTSIDE
-        if distance > reach * (value - self._first):
+        bounds = self._on_bounds(np.append(x[:_NEIGHBOURS], known[max(place - 1, 0) : place + 1]))
+        is_smooth = (bounds == bounds[0]).all() and not self._profile.fitter.has_kinks
+        reach = (_NEAR if place < len(known) else _NEAR_OUTSIDE) * is_smooth
+        if distance > max(reach, _TOLERANCE) * (value - self._first):
             is_safe = len(x) > 1 and distance < 2 * abs(x[1] - x[0])
             return np.nan, estimates[int(is_safe)][1:]
         changes = abs(np.diff([estimate[0] for estimate in estimates]))

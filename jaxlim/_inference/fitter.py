@@ -102,7 +102,7 @@ class Fitter(NamedTuple):
     patience: float = np.inf  # In evaluations. A fit that needs more comes back RUNNING.
 
     @property
-    def _has_kinks(self) -> bool:
+    def has_kinks(self) -> bool:
         return Problem(self.model, take(self.data, 0)).has_kinks
 
     def _map(self, kernel: Callable[[Any, Any], Any], points: Any, *settings: Any) -> Any:
@@ -167,7 +167,7 @@ class Fitter(NamedTuple):
 
     def local_fits(self, starts: Numeric, box: Box) -> Minimum:
         fits = self._solved(self.strategy.solver, starts, box)
-        if self.strategy.retries and self._has_kinks:
+        if self.strategy.retries and self.has_kinks:
             return self._retried("nonsmooth", fits, box)
         return fits
 
@@ -227,7 +227,7 @@ class Fitter(NamedTuple):
         box = Box(*(xp.reshape(bound, (-1, 1, bound.shape[-1])) for bound in box))
         if groups:
             assert peak is not None
-            if self._has_kinks and guesses.shape[-1] < SMALLEST:
+            if self.has_kinks and guesses.shape[-1] < SMALLEST:
                 # A kink at 0 may have a maximum close by on each side.
                 signs = 1 - 2 * np.diag(~self.model.layout.flags("discrete"))
                 mirrored, (lower, upper) = guesses[:, :1] * signs, self.model.box

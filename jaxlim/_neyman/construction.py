@@ -28,9 +28,7 @@ EXACT_TIE = 1e-9
 # differ by less count as tied.
 TOY_TIE = 1e-4
 _ROUGH_TOLERANCE = 0.1
-_SELDOM_BEYOND = (
-    2.5  # In the log-likelihood. Nearer, the tested values' own toys reach all the tail.
-)
+_SELDOM_BEYOND = 2.5  # In the log-likelihood. Nearer, the point's own toys reach all the tail.
 
 
 class ObservedFitError(ArithmeticError):
@@ -141,7 +139,10 @@ class Construction:
     def margins(self, hypotheses: Hypotheses, loose: bool) -> Callable[[Data], np.ndarray]:
         """A function of data sets, shaped as `ranks`, that is >= 0 for those in the tail."""
         observed = self.observed_ranks(hypotheses)
-        threshold = observed - (TOY_TIE if loose else EXACT_TIE * (1 + abs(observed)))
+        tie = TOY_TIE if loose else EXACT_TIE * (1 + abs(observed))
+        if loose and isinstance(self.ordering, LikelihoodRatio):  # Its toys crowd towards 0.
+            tie = tie * np.clip(3 * np.sqrt(abs(observed)), 0.02, 1)
+        threshold = observed - tie
 
         def margins(data: Data) -> np.ndarray:
             if loose and self._gains_from_rough_fits(data):

@@ -16,6 +16,7 @@ from jaxlim._neyman.tails import Tails
 GROUP = 9
 _PARTS = 8
 _MOST_OPEN_CELLS = 400
+_LEFT_OUT = 3e-8  # Of the level: the outcomes that are too unlikely to be summed.
 _RUNGS = np.array([0.5, 0.05, 0.005])  # Times the error that a straight line would have.
 
 
@@ -94,7 +95,8 @@ def refine_exactly(
             is_open = (low <= alpha) & (high > alpha) & (width > finest)
             rows = np.column_stack([x[:-1], x[1:], _guesses(tails, alpha), scale, finest])
             cells += [(crosses[i], _nodes(*rows[i])) for i in np.flatnonzero(is_open)]
-            doubt = np.maximum(tails.error[:-1], tails.error[1:]) / abs(np.diff(tails.p))
+            doubt = np.maximum(tails.error[:-1], tails.error[1:]) + _LEFT_OUT * alpha
+            doubt /= abs(np.diff(tails.p))
             error = np.where(
                 _jumps(tails), width / 12**0.5, width**2 / np.maximum(length, width) + width * doubt
             )

@@ -14,6 +14,7 @@ from jaxlim._numerics.objective import Minimum
 _SPACING = 0.5  # In standard deviations of the observed likelihood.
 _RESERVE = 1.3  # Beyond Wilks' interval, in the same units.
 _CLEARLY_REJECTED = 0.1  # Of 1 - cl.
+_ROUNDING = 1e-5  # In the root of the statistic.
 _OPEN_BEYOND = 1e7  # Times the span of the likely values.
 
 
@@ -22,6 +23,14 @@ class Stretch(NamedTuple):
 
     nodes: np.ndarray
     limits: tuple[float, float]
+
+
+def _turns(x: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """The ridges and the dips, but for the lowest."""
+    steps = np.diff(height)
+    moves = np.flatnonzero(abs(steps) > _ROUNDING)
+    rows = moves[1:][np.diff(steps[moves] > 0)]
+    return x[rows[height[rows] > height.min() + 100 * _ROUNDING]]
 
 
 def likely_stretches(
@@ -45,7 +54,10 @@ def likely_stretches(
         top = x[height.argmin()]
         if nodes[0] < top < nodes[-1]:
             nodes[1 + abs(nodes[1:-1] - top).argmin()] = top
-        groups.append(np.unique(nodes))
+        # Values on both sides of a turn can have the same distribution, which hides the turn.
+        turns = _turns(x, height)
+        turns = turns[(turns > nodes[0]) & (turns < nodes[-1])]
+        groups.append(np.union1d(nodes, turns))
     gaps = [0.5 * (left[-1] + right[0]) for left, right in itertools.pairwise(groups)]
     limits = itertools.pairwise([bounds[0], *gaps, bounds[1]])
     return [Stretch(*pair) for pair in zip(groups, limits, strict=True)]

@@ -51,6 +51,8 @@ class Lumps(NamedTuple):
             weights = _RUN / 2 * np.nan_to_num(np.exp(logs))
             error = (_RUN / np.ptp(_NODES) * np.diff(logs, axis=0)) ** 4 / 4320
             is_rough = ~(error < 1e-8) & (error.clip(max=1) * weights[1:] > _cut(self.whole))
+            # One point's far tail counts where another point's outcomes lie, as in expected CLs.
+            is_rough |= (error > 1e-6) & (weights[1:].max(1, keepdims=True) > _cut(self.whole))
         if (abs(weights.sum(axis=0) - 1) > 1e-5).any():
             return self.whole.summaries(points, margins, summarise)
         # Between neighbouring nodes. Margins vanish at the observed count, which may hide a root.
