@@ -30,7 +30,12 @@ def test_random_cases_are_right(family):
 
 @pytest.mark.parametrize(
     ("family", "seeds"),
-    [("counting", range(12)), ("on/off", range(8)), ("kinked nuisance in a batch", [1011, 1012])],
+    [
+        ("counting", range(12)),
+        ("on/off", range(8)),
+        ("region", [10007]),
+        ("kinked nuisance in a batch", [1011, 1012]),
+    ],
 )
 def test_random_posteriors_are_right(family, seeds):
     assert [seed for seed in seeds if bayesian.FAMILIES[family](seed) != "right"] == []

@@ -96,6 +96,13 @@ def test_a_limit_keeps_a_value_that_rules_the_data_out():
     assert jl.classical.pvalue(*arguments, kind="lower").value == 0
 
 
+def test_a_tail_far_beyond_a_bound():
+    found = jl.classical.pvalue(jl.models.gaussian(1.0, 0.0), {"x": -10}, {"mu": 2}, kind="central")
+    assert found.value == pytest.approx(2 * stats.norm.sf(12), rel=1e-5, abs=0)
+    found = jl.classical.pvalue(jl.models.poisson(100), {"n": 3}, {"s": 1}, kind="upper")
+    assert found.value == pytest.approx(stats.poisson.cdf(3, 101), rel=1e-6, abs=0)
+
+
 def test_a_large_count_is_summed_exactly():
     n, b, s = 1e8, 1e8, 2e4
     found = jl.cls.pvalue(jl.models.poisson(b), {"n": n}, {"s": s})

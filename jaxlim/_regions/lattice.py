@@ -48,7 +48,9 @@ class Lattice(NamedTuple):
     def is_final(self, height: np.ndarray, levels: np.ndarray) -> bool:
         if not self.coarseness or self.steps_left > 0:
             return not self.coarseness
-        inside = height < levels.min()
+        return self.resolves(height < levels.min())
+
+    def resolves(self, inside: np.ndarray) -> bool:
         core = ~self.around(~inside)
         # A strip n nodes across has two of them on its edges.
         return bool(inside.any() and core.sum() >= (1 - 2 / _FEWEST_NODES_ACROSS) * inside.sum())

@@ -17,6 +17,7 @@ from jaxlim._results.status import Status
 
 _POINTS_AT_ONCE = 1024
 _OMITTED = 1e-4  # The probability beyond each end of an axis, over 1 - cl.
+_BULK = np.array(0.9)  # A level whose region has the posterior's own shape.
 _TOLERABLE_ERROR = 0.02  # Of the density.
 
 
@@ -84,10 +85,36 @@ class PosteriorMap:
     def refine(self, cl: np.ndarray) -> None:
         surface = self.surface
         while not surface.lattice.is_final(surface.values, self.levels(cl)):
+            is_thin = not surface.lattice.resolves(surface.values < self.levels(_BULK))
             surface.refine()
-            if surface.lattice.steps_left > 0:  # The probability outside needs the whole tail.
+            # The probability outside needs the whole tail.
+            if surface.lattice.steps_left > 0 or is_thin:
                 surface.learn(self._tail(self.levels(cl).max() + 2.5))
             surface.trace(self.levels(cl), self._seeds)
+
+    def close_up(self, levels: np.ndarray) -> Surface | None:
+        """Of a region that is too thin for the lattice of the whole posterior."""
+        lattice, roots = self.surface.lattice, self.surface.values
+        if not any(lattice.continuous) or lattice.resolves(roots < levels.min()):
+            return None
+        points = lattice.points(lattice.around(roots <= max(levels.max(), roots.min())))
+        margins = 0.25 * np.ptp(points, axis=0)
+        ends = np.transpose([points.min(axis=0) - margins, points.max(axis=0) + margins])
+        axes = [
+            np.linspace(*pair.clip(axis[0], axis[-1]), len(axis)) if is_continuous else axis
+            for axis, pair, is_continuous in zip(
+                lattice.finest, ends, lattice.continuous, strict=True
+            )
+        ]
+        if all(
+            np.ptp(new) > 0.5 * np.ptp(old) for new, old in zip(axes, lattice.finest, strict=True)
+        ):
+            return None
+        surface = Surface(Lattice.coarsest(axes, lattice.continuous), self.roots)
+        while not surface.lattice.is_final(surface.values, levels):
+            surface.refine()
+            surface.trace(levels, self._seeds)
+        return surface
 
 
 def _axis(shadow: Posterior, bounds: tuple[float, float], tail: float, length: int) -> np.ndarray:
@@ -123,10 +150,13 @@ def credible_region(
         found.refine(cl.ravel())
         lattice, roots, outside = found.surface.lattice, found.surface.values, found.outside()
         levels, lowest, status = found.levels(cl), roots.min(), status | found.status
-        if request.grid is not None:  # The levels need the whole posterior, which it may not span.
+        # The levels need the whole posterior, which the map that is shown may not span.
+        grid = request.grid
+        shown = found.close_up(levels.ravel()) if grid is None else Surface(grid, found.roots)
+        if shown is not None:
             order = np.argsort(roots, axis=None)
-            shown = Surface(lattice := request.grid, found.roots).values
-            roots, outside = shown, np.interp(shown, roots.ravel()[order], outside.ravel()[order])
+            outside = np.interp(shown.values, roots.ravel()[order], outside.ravel()[order])
+            lattice, roots = shown.lattice, shown.values
     levels = np.multiply.outer(levels, np.ones(roots.shape))
     return region_on(
         lattice,
