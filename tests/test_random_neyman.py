@@ -44,6 +44,7 @@ def test_a_projection_over_two_backgrounds_finds_its_highest_tooth():
         ("supremum and projection", 2016),
         ("counting", 10033),  # Expected CLs of a large count, far in the tail.
         ("several maxima", 10016),  # A gap around the highest rate.
+        ("gaussian", 30190),  # A jump next to the bound.
         ("large on/off", 10070),  # A statistic next to 0.
     ],
 )

@@ -16,8 +16,6 @@ from jaxlim._bayes.target import Unbounded
 from jaxlim._numerics.vectors import join
 from jaxlim._run.flow import HOST, Flow
 
-_MOST_STEPS = 120
-
 
 class Summit(NamedTuple):
     y: Numeric
@@ -53,7 +51,7 @@ def _expand(space: Unbounded, y: Array) -> Summit:
     return Summit(y, x, value, gradient, curvature, jnp.bool_(False))
 
 
-def climb(flow: Flow, space: Unbounded, starts: Numeric) -> Summit:
+def climb(flow: Flow, space: Unbounded, starts: Numeric, most_steps: int = 120) -> Summit:
     """From each row of ``starts``, with the plain coordinates held."""
     xp, identity = flow.xp, np.eye(starts.shape[-1])
     is_logarithmic = xp.isfinite(space.box.lower) | xp.isfinite(space.box.upper)
@@ -82,7 +80,7 @@ def climb(flow: Flow, space: Unbounded, starts: Numeric) -> Summit:
         converged = usable & ((slopes * moves).sum(-1) < 1e-10 + 10 * noise)
         best = select(accepted, trial._replace(converged=converged), best)
         share = xp.where(accepted, 1.0, 0.3 * share)
-        done |= best.converged | (share < 1e-5) | ((steps == 0) & ~usable) | (steps >= _MOST_STEPS)
+        done |= best.converged | (share < 1e-5) | ((steps == 0) & ~usable) | (steps >= most_steps)
         return _State(best, select(accepted, aim, step), xp.where(done, 0, share), done, steps + 1)
 
     def advance_unfinished(state: _State) -> _State:

@@ -17,6 +17,7 @@ from jaxlim._results.status import Status, flag
 from jaxlim._run.flow import HOST, Flow
 
 _NEGLIGIBLE = 35.0  # In the logarithm of a maximum's mass.
+_MOST_STEPS = 2000  # On a logarithmic axis, a narrow straight valley is curved.
 _MOST_TRACED = 4  # Maxima for each setting of the discrete parameters, with nuisance parameters.
 
 
@@ -70,7 +71,8 @@ def posterior_modes(flow: Flow, target: Target, strategy: Strategy, held: np.nda
     starts = xp.where(wraps & ~is_plain, seam + (starts - seam) % (upper - lower), starts)
     margin = 0.5 * xp.concatenate([guides.width, guides.width[: len(others)]])
     starts = xp.clip(starts, space.box.lower + margin, space.box.upper - margin)
-    found = climb(flow, space, unconstrained(xp.where(held, model.start, starts), *space.box))
+    starts = unconstrained(xp.where(held, model.start, starts), *space.box)
+    found = climb(flow, space, starts, _MOST_STEPS)
 
     scale = xp.sqrt(abs(xp.diagonal(found.curvature, axis1=1, axis2=2)))
     scaled = found.curvature / scale[:, None] / scale[:, :, None]

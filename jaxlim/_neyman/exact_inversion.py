@@ -21,8 +21,9 @@ _RUNGS = np.array([0.5, 0.05, 0.005])  # Times the error that a straight line wo
 
 
 def _jumps(tails: Tails) -> np.ndarray:
-    """Cells that hold a jump, if they are narrow: continuous data too can become impossible."""
-    return tails.jumps | np.diff(tails.possible)
+    """Cells that hold a jump, if they are narrow: for continuous data too, next to a bound."""
+    is_steep = (abs(np.diff(tails.p)) > 0.1) & (not tails.is_discrete)
+    return tails.jumps | np.diff(tails.possible) | is_steep
 
 
 def _finest(tails: Tails) -> np.ndarray:

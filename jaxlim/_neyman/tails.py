@@ -91,8 +91,9 @@ class Tails(NamedTuple):
     def _variance(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
         if not self.toys:
             return np.zeros_like(sums)
-        # No toy in the tail is a bound on its probability, not a measurement of 0.
-        return np.where(sums > 0, (squares - sums**2 / self.toys).clip(0), self.toys**-2.0)
+        # No toy in the tail, or none outside it, is a bound and not a measurement.
+        least = ~((sums > 0) & (sums < 0.5)) * self.toys**-2.0
+        return np.fmax(squares - sums**2 / self.toys, least)
 
     @property
     def p(self) -> np.ndarray:

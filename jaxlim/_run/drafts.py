@@ -14,7 +14,7 @@ from jaxlim._run.loops import current_job
 from jaxlim._run.threads import in_task
 
 _MOST_WORK = 1_000_000  # In elements of a function's largest array.
-_WORK_PER_ITEM, _WORK_PER_CALL = 20, 1000
+_WORK_PER_ITEM = 20
 _LARGEST_ARRAY = _MOST_ITEMS = 4096  # Of one call.
 
 _is_allowed = ContextVar("drafts_are_allowed", default=False)
@@ -33,7 +33,7 @@ def allowing_drafts() -> Iterator[None]:
 def is_draft_enough(key: Hashable, count: int, elements: int) -> bool:
     """For ``count`` more items of the function that ``key`` stands for."""
     is_eligible = _is_allowed.get() and elements <= _LARGEST_ARRAY and count <= _MOST_ITEMS
-    work = _WORK_PER_CALL + count * (elements + _WORK_PER_ITEM)
+    work = count * (elements + _WORK_PER_ITEM)
     # The hash keeps no model alive. A collision would cost only time.
     _work[hashed := hash(key)] += work if is_eligible else _MOST_WORK
     return _work[hashed] < _MOST_WORK
