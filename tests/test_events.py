@@ -200,7 +200,7 @@ def test_toys_are_never_truncated_and_do_not_depend_on_their_padding():
     toys = Toys(fitter_for(problem, choose_strategy(LINE, "global", None)), 0, 0)
     points = np.repeat([[1.0], [96.0]], 2000, axis=0)
     short, both = toys.draw_at(points[:2000], 0), toys.draw_at(points, 0)
-    assert short["x"].shape[1] == 32
+    assert short["x"].shape[1] == 64
     lengths = np.isfinite(both["x"][2000:]).sum(axis=1)
     assert lengths.mean() == pytest.approx(100, abs=0.8)
     assert lengths.var() == pytest.approx(100, rel=0.12)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlim._arrays import Numeric, as_float, is_traced, namespace, require
 
 MOST_EVENTS = 30_000_000
-_SMALLEST_CLASS = 32
+_SMALLEST_CLASS = 64
 
 
 class PaddedEvents(NamedTuple):
