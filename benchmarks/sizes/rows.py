@@ -17,6 +17,8 @@ _PEER_CALLS = {"iminuit": 6}  # The others are slow, and get a first call and a 
 
 
 def _time(seconds: float) -> str:
+    if not seconds:
+        return "< 4 ms"  # A tick of the CPU's clock.
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
