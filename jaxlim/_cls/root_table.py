@@ -61,6 +61,8 @@ class _Table:
         known = np.array(sorted(self._nodes))
         place = int(known.searchsorted(value))
         x = _well_spaced(known[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS], value)
+        # A distant node changes no estimate, and so would pass for convergence.
+        x = x[(abs(x - value) <= value - self._first) | (np.arange(len(x)) < 2)]
         rows = np.array([np.append(*self._nodes[node]) for node in x])
         estimates = [rows[0]]
         for order in range(1, len(x)):  # Neville's scheme, with the nearest nodes first.

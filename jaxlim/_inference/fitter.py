@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxlim._arrays import Numeric, select, take
 from jaxlim._inference.local_fit import local_fit
-from jaxlim._inference.mirrors import past_mirrors
+from jaxlim._inference.mirrors import other_signs, past_mirrors, same_signs
 from jaxlim._inference.problem import Problem
 from jaxlim._inference.starts import GROUP_SIZE, candidates, sweeps
 from jaxlim._inference.strategy import FULL_SEARCH, Strategy
@@ -227,17 +227,17 @@ class Fitter(NamedTuple):
         box = Box(*(xp.reshape(bound, (-1, 1, bound.shape[-1])) for bound in box))
         if groups:
             assert peak is not None
+            parts = [guesses]
             if self.has_kinks and guesses.shape[-1] < SMALLEST:
-                # A kink at 0 may have a maximum close by on each side.
-                signs = 1 - 2 * np.diag(~self.model.layout.flags("discrete"))
-                mirrored, (lower, upper) = guesses[:, :1] * signs, self.model.box
-                mirrored = xp.where((lower < 0) & (upper > 0), mirrored, guesses[:, :1])
-                guesses = xp.concatenate([guesses, mirrored], axis=1)
+                mirrored = other_signs(self.model, guesses[:, :1], peak.unit)
+                if self.flow is HOST:  # Or a long step could leap back over the kink.
+                    mirrored = self._solved("newton", mirrored, same_signs(box, mirrored)).x
+                parts.append(mirrored)
             points = candidates(self.model, peak.best.x, peak.unit, groups)
-            found = self.likeliest(xp.clip(points, *take(box, np.s_[:, :, None])))
-            rows = max(len(guesses), len(found))
-            parts = (xp.broadcast_to(part, (rows, *part.shape[1:])) for part in (guesses, found))
-            guesses = xp.concatenate(list(parts), axis=1)
+            parts.append(self.likeliest(xp.clip(points, *take(box, np.s_[:, :, None]))))
+            rows = max(map(len, parts))
+            parts = [xp.broadcast_to(part, (rows, *part.shape[1:])) for part in parts]
+            guesses = xp.concatenate(parts, axis=1)
         return self.local_fits(guesses, box)
 
     def best_of(self, fits: Minimum, box: Box) -> Minimum:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxlim._arrays import Numeric, select, take
+from jaxlim._arrays import Numeric, is_traced, namespace, select, take
+from jaxlim._model.model import Model
 from jaxlim._numerics.objective import Box, Minimum
 from jaxlim._run.flow import Flow
 
@@ -18,6 +19,30 @@ _MOST_ROUNDS = 6
 # The rise at the mirror image over that at 0. A parabola has 4, and in ATLAS's 1Lbb likelihoods
 # every better maximum had less than 1.2.
 _TOO_FLAT = 1.75
+_BESIDE_ZERO = 1e-150  # At 0 itself, JAX may take the slope of the other side.
+_MOST_COMBINED = 4  # Parameters whose signs are tried in every combination.
+
+
+def other_signs(model: Model, points: Numeric, unit: Numeric) -> Numeric:
+    """Starts (rows, starts, parameters) from ``points`` (rows, 1, parameters), for a model with
+    kinks. A kink at 0 may have a maximum close by on each side."""
+    xp, (lower, upper) = namespace(model.box, points, unit), model.box
+    may_flip = ~model.layout.flags("discrete")
+    is_signed = (lower < 0) & (upper > 0) & may_flip
+    flips = np.eye(len(may_flip), dtype=int)[may_flip if is_traced(is_signed) else is_signed]
+    if len(flips) <= _MOST_COMBINED:
+        flips = (np.arange(2 ** len(flips))[:, None] >> np.arange(len(flips)) & 1) @ flips
+    sizes = xp.where(points < 0, -1, 1) * xp.maximum(abs(points), unit)
+    return xp.where(is_signed, (1 - 2 * flips) * sizes, points)
+
+
+def same_signs(box: Box, points: np.ndarray) -> Box:
+    """The part of the box in which the parameters keep the signs that they have at each point."""
+    is_signed = (box.lower < 0) & (box.upper > 0)
+    return Box(
+        np.where(is_signed & (points > 0), _BESIDE_ZERO, box.lower),
+        np.where(is_signed & (points < 0), -_BESIDE_ZERO, box.upper),
+    )
 
 
 def past_mirrors(
