@@ -20,7 +20,7 @@ SAMPLE = {
     "morphed: profile": [0, 1, 13, 40019],
     "morphed: cls": [0, 5, 19, 40002],
     "bump: fit": range(5),
-    "bump: profile": range(4),
+    "bump: profile": [0, 1, 2, 50091],
 }
 
 

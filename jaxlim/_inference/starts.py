@@ -81,6 +81,7 @@ def candidates(model: Model, centre: Numeric, unit: Numeric, groups: int) -> Num
     lower, upper = model.box
     turn, setting = np.divmod(np.arange(groups)[:, None], combination_count(model))
     share = _spread_evenly(turn * GROUP_SIZE + np.arange(GROUP_SIZE), len(lower))
+    share = np.clip(1.03 * share - 0.015, 0, 1)  # A maximum may lie right on a bound.
     multiple = np.array([20.0, 0.0, 100.0, 5.0, 1e3, 10.0, 1e5])[turn[..., None] % 7]
     reach = xp.where(multiple == 0, 3 * (abs(centre) + unit), multiple * unit)
     log, factor = model.layout.flags("log"), np.maximum(multiple, 3.0)

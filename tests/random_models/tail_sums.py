@@ -16,7 +16,7 @@ def deviance(n, mean):
     return np.where(n == 0, 2 * mean, np.where(mean > 0, found, np.inf))
 
 
-def counts_around(means, seen, most=np.inf, reach=8):
+def counts_around(means, seen, most=np.inf, reach=11):
     low, high = min(np.min(means), seen), max(np.max(means), seen)
     low, high = low - reach * np.sqrt(low) - 3, high + reach * np.sqrt(high) + 12
     return np.arange(max(np.floor(low), 0), min(np.ceil(high), most) + 1)
