@@ -75,10 +75,12 @@ def _describe(problem: Problem, found: tuple[Box, Minimum, Numeric]) -> Fit:
     status, best = fit_status(best.state) | short, best.failing(short != 0)
     x = implicit_minimum(problem, box, best.x)
     fixed = (box.lower == box.upper) | layout.flags("discrete")
-    on_bound = model.is_on_bound(slice(None), x) & ~fixed
-
-    slope = jax.linearize(jax.grad(lambda y: evaluate(problem, y)), x)[1]
-    hessian = jax.lax.map(slope, jnp.eye(len(x)), batch_size=min(len(x), 128))
+    slope, curve = jax.linearize(jax.grad(lambda y: evaluate(problem, y)), x)
+    hessian = jax.lax.map(curve, jnp.eye(len(x)), batch_size=min(len(x), 128))
+    # A fit behind a barrier ends just short of the bound that its slope presses against.
+    gap = jnp.where(slope > 0, x - box.lower, box.upper - x)
+    is_pressed = (abs(slope) * gap < 1e-7) & (slope**2 > 1e-4 * jnp.diag(hessian))
+    on_bound = (model.is_on_bound(slice(None), x) | is_pressed) & ~fixed
     # A parameter on its bound keeps its error where the curvature gives it one.
     curved = jnp.isfinite(_inverse(jax.lax.stop_gradient(hessian), fixed)).all()
     unknown = (on_bound & ~curved) | ~best.converged

@@ -71,10 +71,14 @@ def local_fit(
         invalid = result.state == INVALID_START
         finished = jnp.where(barrier > 0, barrier < _LAST_BARRIER, result.state == CONVERGED)
         following = jnp.where(barrier > 0, barrier * _BARRIER_FACTOR, _FIRST_BARRIER)
+        # Without the last barrier's share, or this fit could beat a better one that needed none.
+        share = (previous.result.cost - result.cost) * _BARRIER_FACTOR / (1 - _BARRIER_FACTOR)
+        has_share = finished & (barrier > 0) & (previous.result.state == CONVERGED)
+        cost = jnp.where(has_share, result.cost - share, result.cost)
         return _Attempt(
             # A cost that is infinite anywhere in the box marks the data as impossible there.
             result._replace(
-                cost=jnp.where(invalid, jnp.fmin(result.cost, previous.result.cost), result.cost)
+                cost=jnp.where(invalid, jnp.fmin(result.cost, previous.result.cost), cost)
             ),
             select(barrier > 0, result.x, start),
             jnp.where(invalid, barrier, following),
