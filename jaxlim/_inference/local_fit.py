@@ -73,7 +73,7 @@ def local_fit(
         following = jnp.where(barrier > 0, barrier * _BARRIER_FACTOR, _FIRST_BARRIER)
         # Without the last barrier's share, or this fit could beat a better one that needed none.
         share = (previous.result.cost - result.cost) * _BARRIER_FACTOR / (1 - _BARRIER_FACTOR)
-        has_share = finished & (barrier > 0) & (previous.result.state == CONVERGED)
+        has_share = finished & (barrier > 0) & (share < 0)
         cost = jnp.where(has_share, result.cost - share, result.cost)
         return _Attempt(
             # A cost that is infinite anywhere in the box marks the data as impossible there.

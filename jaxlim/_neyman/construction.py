@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxlim._arrays import take
 from jaxlim._inference.profiling import Profile, holding
-from jaxlim._inference.ratio_interval import may_have_gaps
 from jaxlim._inference.strategy import FULL_SEARCH
 from jaxlim._model.structure import Data, structure_of
 from jaxlim._neyman.calibration import calibrated
@@ -90,7 +89,7 @@ class Construction:
         return self._flanks_at[key]
 
     def _widened(self, found: np.ndarray, tested: np.ndarray) -> np.ndarray:
-        if not (len(found) and (len(self.ranked_parameters) > 1 or may_have_gaps(self.fitter))):
+        if not (len(found) and (len(self.ranked_parameters) > 1 or self.effort.free)):
             return found
         fit = take(self.profile.fits(tested[None]), 0)
         if not (fit.converged and (rise := fit.cost - self.peak.best.cost) > _SELDOM_BEYOND):

@@ -32,8 +32,10 @@ _LEAST_FOR_ACCELERATOR = 1 << 18  # Elements. The CPU does less sooner, and comp
 _LIVE_ARRAYS = 16  # A first guess; the compiler's own count has the last word.
 
 # jax 0.10 drops optimisation barriers before it fuses kernels on the CPU; later versions keep them.
-# It could not compile a barrier within a small loop that it has made one kernel.
-_CPU_OPTIONS: Any = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
+_CPU_OPTIONS: Any = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# XLA makes a tiny loop one kernel, which speeds up a scatter, but then fails on a barrier in it.
+_TINY_OPTIONS: Any = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
+_TINY = 128  # Elements in a chunk's largest array.
 IS_TUNED = jax.__version_info__ < (0, 11)  # XLA's options come and go.
 # These halve the time to compile, and slow down only kernels with many small lanes.
 QUICK_OPTIONS: Any = {
@@ -102,7 +104,8 @@ class Program:
                 "pass it as an argument, as in jl.Model(function, s=jl.Parameter(), b=b)"
             )
         self.outputs = jax.eval_shape(self._single, shared, item)
-        largest = _ELEMENTS_PER_CHUNK // lanes if lanes else largest_array(function, shared, item)
+        self._elements = largest_array(function, shared, item)
+        largest = _ELEMENTS_PER_CHUNK // lanes if lanes else self._elements
         numbers = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves((item, self.outputs)))
         self.is_accelerated, self.is_draft = width > 0, is_draft
         if self.is_accelerated:
@@ -148,9 +151,10 @@ class Program:
             sharding = make_single_device_sharding(device)
             place = dict.fromkeys(("in_shardings", "out_shardings"), sharding)
         lowered = jax.jit(run, **place).lower(self._shared, items, np.int64(0))
+        is_tiny = self.lanes * self._elements < _TINY
         tuning = QUICK_OPTIONS if self.lanes <= _FEW_LANES else _SMALL_LANE_OPTIONS
         tuning = QUICK_OPTIONS | _SMALL_LANE_OPTIONS if self.is_draft else tuning
-        options = _CPU_OPTIONS | (tuning if IS_TUNED else {})
+        options = (_TINY_OPTIONS if is_tiny else _CPU_OPTIONS) | (tuning if IS_TUNED else {})
         options |= _DRAFT_OPTIONS if self.is_draft else {}
         return lowered.compile(options if device.platform == "cpu" else None)
 
