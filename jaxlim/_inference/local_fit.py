@@ -71,8 +71,9 @@ def local_fit(
         invalid = result.state == INVALID_START
         finished = jnp.where(barrier > 0, barrier < _LAST_BARRIER, result.state == CONVERGED)
         following = jnp.where(barrier > 0, barrier * _BARRIER_FACTOR, _FIRST_BARRIER)
-        # Without the last barrier's share, or this fit could beat a better one that needed none.
-        share = (previous.result.cost - result.cost) * _BARRIER_FACTOR / (1 - _BARRIER_FACTOR)
+        # A barrier lowers the cost, a little more than in proportion. Twice that is given back, or
+        # this fit could beat a better one that needed none.
+        share = 2 * _BARRIER_FACTOR * (previous.result.cost - result.cost)
         has_share = finished & (barrier > 0) & (share < 0)
         cost = jnp.where(has_share, result.cost - share, result.cost)
         return _Attempt(
