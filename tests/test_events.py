@@ -94,6 +94,7 @@ def test_a_numpyro_component():
     assert log_prob == pytest.approx(np.log(2 * known.pdf(x).prod() / known.cdf(4) ** 2) - 2)
 
 
+@pytest.mark.core
 def test_numerical_normalisation_has_derivatives_and_owns_up_to_failure():
     def log_prob(power, high):
         shape = jl.Custom(lambda x: power * jnp.log(x), support=(1, high))

@@ -34,6 +34,7 @@ SCRIPT = Path(__file__).with_name("long_job.py")
 # As a script defines them, so that no worker can import them.
 AS_SCRIPT = {"__name__": "__main__", "ONLY_DEFINE": True}
 exec(compile(SCRIPT.read_text(), SCRIPT, "exec"), AS_SCRIPT)
+counts_chunks = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has larger chunks")
 MODEL, TOYS, pvalue = (AS_SCRIPT[name] for name in ("MODEL", "TOYS", "pvalue"))
 
 
@@ -149,6 +150,7 @@ def test_a_cluster_listens_on_loopback_only(client):
     assert set(listening) == {"127.0.0.1"}
 
 
+@counts_chunks
 def test_workers_give_the_same_result_and_compile_once(client, unbroken, eager, drawn):
     assert same(pvalue(executor=client), unbroken)
     assert sum(drawn) <= 32_768 * threads.worker_count()
@@ -260,6 +262,7 @@ def test_a_function_that_travels_again_brings_its_new_values():
         ("SIGINT", "add", 20),
     ],
 )
+@counts_chunks
 def test_a_stopped_run_resumes(unbroken, environment, tmp_path, drawn, name, where, number):
     command = [sys.executable, SCRIPT, tmp_path, name, where, str(number)]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
@@ -275,6 +278,7 @@ def finished(tmp_path, eager):
     return tmp_path / "run"
 
 
+@counts_chunks
 def test_only_damaged_chunks_are_computed_again(finished, unbroken, drawn, monkeypatch):
     assert (same(pvalue(checkpoint=finished), unbroken), drawn) == (True, [])
     (result,) = finished.glob("*/result*")
@@ -347,6 +351,7 @@ def test_the_same_call_in_other_words_is_accepted(finished, unbroken, drawn):
     assert (same(again, unbroken), drawn) == (True, [])
 
 
+@pytest.mark.core
 def test_a_change_in_one_element_of_a_captured_array_is_seen():
     def traced(change):
         weights = np.ones(5000) + change * (np.arange(5000) == 2500)

@@ -76,6 +76,7 @@ def accelerator(monkeypatch):
 
 
 @pytest.mark.parametrize(("free", "fewest", "most"), [(1 << 36, 16384, 16384), (1 << 24, 2, 512)])
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the sizes are the CPU compiler's")
 def test_an_accelerators_chunks_fit_its_memory(accelerator, monkeypatch, free, fewest, most):
     monkeypatch.setattr(devices, "free_memory", lambda _: free)
 

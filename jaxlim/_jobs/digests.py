@@ -144,7 +144,8 @@ class _Walk:
             case functools.partial():
                 return value.func, value.args, value.keywords
             case ClosedJaxpr():
-                return value.jaxpr, [np.asarray(each) for each in value.consts]
+                # From jax 0.11 the two classes are one, and `value.jaxpr` is the value itself.
+                return *_equations(value.jaxpr), [np.asarray(each) for each in value.consts]
             case Jaxpr():
                 return _equations(value)
         return _state(value)

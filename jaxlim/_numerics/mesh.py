@@ -19,7 +19,7 @@ _UNIT, _REACH = 1e-12, 90.0  # An infinite range is covered from 1e-12 to 1e27.
 
 _NODES, _WEIGHTS = legendre.leggauss(8)
 # The second rule is Lobatto's, which sees a step next to an edge, but stays off a pole on it.
-_CHECK_NODES = np.r_[-1 + 1e-6, legendre.Legendre.basis(8).deriv().roots(), 1 - 1e-6]
+_CHECK_NODES = np.r_[-1 + 1e-6, legendre.Legendre.basis(8).deriv().roots().real, 1 - 1e-6]
 _CHECK_WEIGHTS = 2 * np.linalg.inv(legendre.legvander(_CHECK_NODES, 8))[0]
 _ANTIDERIVATIVE = polynomial.polyint(np.linalg.inv(polynomial.polyvander(_NODES, 7)), lbnd=-1)
 
