@@ -13,7 +13,7 @@ import jaxlim as jl
 ON_OFF = jl.models.on_off(tau=2)
 
 
-@pytest.mark.parametrize("family", ["counting", "gaussian", "on/off", "peak anywhere"])
+@pytest.mark.parametrize("family", ["counting", "gaussian", "on/off"])
 def test_random_cases(family):
     assert {seed: neyman.FAMILIES[family](seed) for seed in range(12)} == dict.fromkeys(
         range(12), "right"

@@ -101,7 +101,9 @@ class PosteriorMap:
         margins = 0.25 * np.ptp(points, axis=0)
         ends = np.transpose([points.min(axis=0) - margins, points.max(axis=0) + margins])
         axes = [
-            np.linspace(*pair.clip(axis[0], axis[-1]), len(axis)) if is_continuous else axis
+            np.linspace(max(pair[0], axis[0]), min(pair[1], axis[-1]), len(axis))
+            if is_continuous
+            else axis
             for axis, pair, is_continuous in zip(
                 lattice.finest, ends, lattice.continuous, strict=True
             )
