@@ -23,12 +23,16 @@ _BESIDE_ZERO = 1e-150  # At 0 itself, JAX may take the slope of the other side.
 _MOST_COMBINED = 4  # Parameters whose signs are tried in every combination.
 
 
+def _spans_zero(box: Box) -> Numeric:
+    return (box.lower < 0) & (box.upper > 0)
+
+
 def other_signs(model: Model, points: Numeric, unit: Numeric) -> Numeric:
     """Starts (rows, starts, parameters) from ``points`` (rows, 1, parameters), for a model with
     kinks. A kink at 0 may have a maximum close by on each side."""
-    xp, (lower, upper) = namespace(model.box, points, unit), model.box
+    xp = namespace(model.box, points, unit)
     may_flip = ~model.layout.flags("discrete")
-    is_signed = (lower < 0) & (upper > 0) & may_flip
+    is_signed = _spans_zero(model.box) & may_flip
     flips = np.eye(len(may_flip), dtype=int)[may_flip if is_traced(is_signed) else is_signed]
     if len(flips) <= _MOST_COMBINED:
         flips = (np.arange(2 ** len(flips))[:, None] >> np.arange(len(flips)) & 1) @ flips
@@ -38,7 +42,7 @@ def other_signs(model: Model, points: Numeric, unit: Numeric) -> Numeric:
 
 def same_signs(box: Box, points: np.ndarray) -> Box:
     """The part of the box in which the parameters keep the signs that they have at each point."""
-    is_signed = (box.lower < 0) & (box.upper > 0)
+    is_signed = _spans_zero(box)
     return Box(
         np.where(is_signed & (points > 0), _BESIDE_ZERO, box.lower),
         np.where(is_signed & (points < 0), -_BESIDE_ZERO, box.upper),
@@ -55,7 +59,7 @@ def past_mirrors(
     """Each row's fit, or a better one. ``fit`` gives the best from starts (rows, starts, :)."""
     xp, (count, size) = flow.xp, best.x.shape
     rows = np.arange(count)[:, None]
-    signed = (box.lower < 0) & (box.upper > 0)
+    signed = _spans_zero(box)
 
     def one_round(state: tuple[Minimum, Numeric, Numeric]) -> tuple[Minimum, Numeric, Numeric]:
         best, _, number = state
